@@ -1,0 +1,1 @@
+"""System2: recommendations learned from when people come back."""

@@ -1,0 +1,43 @@
+"""Array types and the few operations that every array package needs."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+
+def unit(vectors: Floats) -> Floats:
+    """Scale along the last axis to length 1. A zero vector stays zero."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def offsets_of(counts: Ints) -> Ints:
+    """Where each of a series of runs starts, then where the last one ends."""
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def owners_of(offsets: Ints) -> Ints:
+    """The run that each element belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def take_runs(offsets: Ints, runs: Ints) -> tuple[Ints, Ints]:
+    """The elements of the chosen runs, and the offsets that those runs then have."""
+    counts = offsets[runs + 1] - offsets[runs]
+    taken = offsets_of(counts)
+    return np.repeat(offsets[runs] - taken[:-1], counts) + np.arange(taken[-1]), taken
+
+
+def batches(costs: Ints, budget: int) -> Iterator[Ints]:
+    """Cut positions into consecutive batches that cost about `budget` each."""
+    batch_of = offsets_of(costs)[:-1] // budget
+    starts = np.flatnonzero(np.diff(batch_of, prepend=-1))
+    for start, stop in pairwise([*starts, len(costs)]):
+        yield np.arange(start, stop)

@@ -1,0 +1,1 @@
+"""The return-time model: likelihood, fitting and simulation."""

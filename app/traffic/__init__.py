@@ -1,0 +1,1 @@
+"""Synthetic users with known tastes."""

@@ -1,0 +1,88 @@
+"""Catalogues and users whose true impulse and utility are known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.arrays import Floats, Ints, unit
+from app.hawkes.histories import CONTENT_SCALE, PAPER_LEVEL, ReturnModels
+
+TOPICS = 10
+NOISE = 0.1  # per coordinate
+BASE_RATE, DECAYS = 0.3, (4.0, 1.0)  # per day
+
+WORLDS = {
+    "paper": "impulse and utility are two different topics, and items are picked at random",
+    "bait": "impulse lies on five topics and utility on the other five; both attract",
+    "opposed": "impulse alone attracts, and utility points away from it",
+    "unrelated": "impulse and utility are drawn independently; both attract",
+    "null": "users have tastes, but content has no effect on when they return",
+}
+
+
+@dataclass(frozen=True)
+class World:
+    item_vectors: Floats  # (items, dimensions)
+    tastes: Floats  # (users, 2, dimensions) the true impulse and utility
+    attraction: Floats  # (users, dimensions) an item is picked in proportion to exp(this · item)
+    models: ReturnModels  # when they come back
+
+    def list_utility(self, users: Ints, lists: Ints) -> Floats:  # lists: (users, length) items
+        """The paper's score of each list: its mean true utility strength, from 0 to 1/2."""
+        contents = self.item_vectors[lists].mean(axis=1)
+        return PAPER_LEVEL + CONTENT_SCALE * (contents * self.tastes[users, 1]).sum(axis=1)
+
+    def score(self, directions: Floats, users: Ints | None = None) -> float:
+        """The mean score of the top 10 items along each user's direction."""
+        users = np.arange(len(directions)) if users is None else users
+        lists = np.argsort(-directions @ self.item_vectors.T, axis=1)[:, :10]
+        return float(self.list_utility(users, lists).mean())
+
+
+def topic_vectors(rng: np.random.Generator) -> Floats:  # (topics, dimensions), orthonormal
+    return np.linalg.qr(rng.normal(size=(TOPICS, TOPICS)))[0]
+
+
+def near(centres: Floats, rng: np.random.Generator) -> Floats:
+    return unit(centres + rng.normal(0, NOISE, centres.shape))
+
+
+def paper_world(
+    item_vectors: Floats, tastes: Floats, decays: tuple[float, float] = DECAYS
+) -> World:
+    """Users with the paper's rates, who pick items at random."""
+    n_users = len(tastes)
+    rates, levels = np.full(n_users, BASE_RATE), np.full((n_users, 2), PAPER_LEVEL)
+    models = ReturnModels(rates, np.tile(decays, (n_users, 1)), levels, tastes)
+    return World(item_vectors, tastes, np.zeros_like(tastes[:, 0]), models)
+
+
+def make_world(name: str, n_users: int, n_items: int, rng: np.random.Generator) -> World:
+    topics = topic_vectors(rng)
+    items = near(topics[rng.integers(TOPICS, size=n_items)], rng)
+    if name == "paper":
+        pairs = rng.random((n_users, TOPICS)).argsort(axis=1)[:, :2]
+        return paper_world(items, topics[pairs])
+
+    def mix_of(chosen: Floats) -> Floats:
+        return near(unit(rng.dirichlet(np.full(len(chosen), 0.5), n_users) @ chosen), rng)
+
+    impulse, utility = mix_of(topics), mix_of(topics)
+    if name == "bait":
+        impulse, utility = mix_of(topics[: TOPICS // 2]), mix_of(topics[TOPICS // 2 :])
+    elif name == "opposed":
+        utility = unit(utility - impulse)
+    elif name == "null":
+        utility = impulse
+    elif name != "unrelated":
+        raise ValueError(f"unknown world {name!r}: choose from {', '.join(WORLDS)}")
+
+    tastes = np.stack([impulse, utility], axis=1)
+    rates = rng.lognormal(np.log([BASE_RATE, *DECAYS]), 0.25, (n_users, 3))
+    levels, effects = np.full((n_users, 2), PAPER_LEVEL), tastes
+    if name == "null":
+        levels, effects = rng.uniform(0.2, 0.45, (n_users, 2)), np.zeros_like(tastes)
+    attraction = 6 * impulse if name == "opposed" else 3 * (impulse + utility)
+    return World(
+        items, tastes, attraction, ReturnModels(rates[:, 0], rates[:, 1:], levels, effects)
+    )
