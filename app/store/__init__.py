@@ -1,0 +1,1 @@
+"""All SQL: the tables and the domain's verbs over them."""

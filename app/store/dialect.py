@@ -1,0 +1,80 @@
+"""The SQL that SQLite and PostgreSQL spell differently."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Table,
+    any_,
+    bindparam,
+    func,
+    literal_column,
+    select,
+)
+
+_SQLITE_MAX_PARAMETERS = 32_766
+_MIGRATION_LOCK = 0x53797332
+
+
+def _is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def clock(connection: Connection) -> ColumnElement[int]:
+    """The database's time in microseconds: the one clock that all hosts share."""
+    if _is_sqlite(connection):
+        return literal_column("CAST((julianday('now') - 2440587.5) * 86400e6 AS INTEGER)")
+    return literal_column("CAST(extract(epoch FROM clock_timestamp()) * 1e6 AS BIGINT)")
+
+
+def among(
+    connection: Connection, column: ColumnElement[Any], values: Iterable[int | str]
+) -> ColumnElement[bool]:
+    """`column IN values` with one bound parameter, however many values there are."""
+    if _is_sqlite(connection):
+        listed = func.json_each(json.dumps(list(values), ensure_ascii=False)).table_valued("value")
+        return column.in_(select(listed.c.value))
+    return column == any_(bindparam(None, list(values), type_=ARRAY(column.type)))
+
+
+def insert_rows(
+    connection: Connection,
+    table: Table,
+    columns: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    tail: str = "",
+) -> list[Any]:
+    """Insert rows in order, in as few statements as possible. `tail` may hold ON CONFLICT and
+    RETURNING. Values go straight to the driver: SQLAlchemy's work per row would double the time.
+    """
+    head = f"INSERT INTO {table.name} ({', '.join(columns)})"
+    statements: list[tuple[str, tuple[Any, ...]]] = []
+    if _is_sqlite(connection):
+        marks, step = f"({','.join('?' * len(columns))})", _SQLITE_MAX_PARAMETERS // len(columns)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            sql = f"{head} VALUES {','.join([marks] * len(part))} {tail}"
+            statements.append((sql, tuple(chain.from_iterable(part))))
+    elif rows:
+        kinds = (
+            table.c[name].type.compile(connection.dialect).split(" COLLATE") for name in columns
+        )
+        arrays = ", ".join(f"CAST(%b AS {kind[0]}[])" for kind in kinds)
+        sql = f"{head} SELECT * FROM unnest({arrays}) {tail}"
+        statements.append((sql, tuple(map(list, zip(*rows, strict=True)))))
+
+    returned: list[Any] = []
+    for sql, parameters in statements:
+        result = connection.exec_driver_sql(sql, parameters)
+        returned += result.all() if result.returns_rows else []
+    return returned
+
+
+def lock_for_migration(connection: Connection) -> None:
+    if not _is_sqlite(connection):  # where the write transaction is already exclusive
+        connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))

@@ -1,0 +1,103 @@
+"""Each user's fitted model, and which users are waiting for one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+
+from app.arrays import Ints
+from app.store.database import AnyRow
+from app.store.dialect import among, insert_rows
+from app.store.jobs import Lease
+from app.store.tables import fits, generations, users
+
+PENDING = users.c.version > users.c.fitted_version
+_USERS_PER_SWEEP = 20_000
+
+
+class Fit(NamedTuple):
+    user_key: int
+    version: int
+    fitted_at: int
+    model: bytes | None
+
+
+@dataclass(frozen=True)
+class Roster:
+    """Users in key order, as they stood before their log was read."""
+
+    keys: Ints
+    versions: Ints
+    new_rows: Ints  # stored since their last fit
+
+    def take(self, chosen: Ints) -> "Roster":
+        return Roster(self.keys[chosen], self.versions[chosen], self.new_rows[chosen])
+
+
+def _roster(connection: Connection, condition: ColumnElement[bool], limit: int | None) -> Roster:
+    query = select(users.c.key, users.c.version, users.c.version - users.c.fitted_version)
+    rows = connection.execute(query.where(condition).order_by(users.c.key).limit(limit))
+    return Roster(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 3).T)
+
+
+def active_users(connection: Connection) -> Roster:
+    return _roster(connection, users.c.version > 0, None)
+
+
+def pending_users(connection: Connection, after_key: int, limit: int) -> Roster:
+    return _roster(connection, PENDING & (users.c.key > after_key), limit)
+
+
+def pending_rows(connection: Connection) -> int:
+    waiting = func.sum(users.c.version - users.c.fitted_version)
+    return int(connection.scalar(select(waiting).where(PENDING)) or 0)
+
+
+def read_fits(connection: Connection, generation: int, user_keys: list[int]) -> Sequence[AnyRow]:
+    chosen = among(connection, fits.c.user_key, user_keys)
+    query = select(fits).where(chosen, fits.c.generation == generation, fits.c.model.is_not(None))
+    return connection.execute(query).all()
+
+
+def _lock(connection: Connection, condition: ColumnElement[bool]) -> set[int]:
+    query = select(users.c.key).where(condition).order_by(users.c.user_id).with_for_update()
+    return set(connection.scalars(query))
+
+
+def save_fits(connection: Connection, generation: int, batch: Sequence[Fit]) -> None:
+    """Store the fits of the users who still exist: one may have been erased during the fit."""
+    alive = _lock(connection, among(connection, users.c.key, [fit.user_key for fit in batch]))
+    rows = [(generation, *fit) for fit in batch if fit.user_key in alive]
+    replace = ", ".join(f"{name} = excluded.{name}" for name in Fit._fields[1:])
+    tail = f"ON CONFLICT (user_key, generation) DO UPDATE SET {replace}"
+    insert_rows(connection, fits, ("generation", *Fit._fields), rows, tail)
+
+
+def mark_fitted(connection: Connection, generation: int, user_keys: list[int] | None) -> None:
+    """Record the version that each pending user's fit in this generation has read."""
+    chosen = PENDING if user_keys is None else among(connection, users.c.key, user_keys)
+    locked = among(connection, users.c.key, _lock(connection, chosen))
+    own = (fits.c.user_key == users.c.key) & (fits.c.generation == generation)
+    version = func.coalesce(select(fits.c.version).where(own).scalar_subquery(), 0)
+    connection.execute(update(users).where(locked).values(fitted_version=version))
+
+
+def count_later_rows(connection: Connection, generation: int, rows: int) -> None:
+    counted = update(generations).where(generations.c.id == generation)
+    connection.execute(counted.values(later_rows=generations.c.later_rows + rows))
+
+
+def drop_other_fits(lease: Lease, served: int) -> None:
+    with lease.database.read() as connection:
+        last_key = connection.scalar(select(func.max(fits.c.user_key))) or 0
+    after = 0
+    while after < last_key:
+        with lease.write() as connection:
+            ahead = select(fits.c.user_key).where(fits.c.user_key > after).order_by(fits.c.user_key)
+            until = connection.scalar(ahead.offset(_USERS_PER_SWEEP).limit(1)) or last_key
+            swept = fits.c.user_key.between(after, until)
+            connection.execute(delete(fits).where(swept, fits.c.generation != served))
+        after = until

@@ -1,0 +1,75 @@
+"""Leases and requests of the background jobs. One worker at a time holds a job."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, select, update
+
+from app import times
+from app.store.database import AnyRow, Database
+from app.store.dialect import clock
+from app.store.tables import jobs
+
+LEASE_SECONDS = 20
+
+
+class LeaseLost(Exception):
+    """Another worker took the job over, so this one must not publish."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    database: Database
+    job: str
+    token: str
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that renews the lease, or fails if it has passed to another worker."""
+        with self.database.write() as connection:
+            if not self.set(
+                connection, expires_at=clock(connection) + LEASE_SECONDS * times.SECOND
+            ):
+                raise LeaseLost(f"the {self.job} job has passed to another worker")
+            yield connection
+
+    def set(self, connection: Connection, **values: Any) -> bool:
+        ours = update(jobs).where(jobs.c.name == self.job, jobs.c.token == self.token)
+        return connection.execute(ours.values(values)).rowcount == 1
+
+    def note(self, **values: Any) -> None:
+        with self.write() as connection:
+            if values:
+                self.set(connection, **values)
+
+    def release(self) -> None:
+        with self.database.write() as connection:
+            self.set(connection, token=None, expires_at=0)
+
+
+def claim(database: Database, job: str) -> Lease | None:
+    token = secrets.token_hex(16)
+    with database.write() as connection:
+        now = clock(connection)
+        free = update(jobs).where(jobs.c.name == job, jobs.c.expires_at < now)
+        taken = free.values(token=token, expires_at=now + LEASE_SECONDS * times.SECOND)
+        return Lease(database, job, token) if connection.execute(taken).rowcount else None
+
+
+def job_state(connection: Connection, job: str) -> AnyRow:
+    held = (jobs.c.expires_at >= clock(connection)).label("held")
+    return connection.execute(select(jobs, held).where(jobs.c.name == job)).one()
+
+
+def request_generation(database: Database, job: str) -> int:
+    """Ask for a run that starts after this moment. Returns the request's ticket."""
+    with database.write() as connection:
+        asked = update(jobs).where(jobs.c.name == job).values(requested=jobs.c.requested + 1)
+        return connection.execute(asked.returning(jobs.c.requested)).scalar_one()
+
+
+def served_generation(connection: Connection, job: str) -> int:
+    return connection.execute(select(jobs.c.generation).where(jobs.c.name == job)).scalar_one()

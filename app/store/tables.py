@@ -1,0 +1,162 @@
+"""The schema. Times are integer microseconds since 1970, and packed arrays are little-endian."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# PostgreSQL must sort ids as Python does, so that every writer locks rows in one order.
+_Id = Text().with_variant(Text(collation="C"), "postgresql")
+_RowId = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _counter(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def _flag(name: str, default: bool) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=text(str(default).lower()))
+
+
+def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+# One row. Writers of items lock it, so catalogue versions commit in order.
+catalogue = Table(
+    "catalogue",
+    metadata,
+    _key("id", Integer),
+    _counter("version"),  # rises with every change to an item
+    _counter("content_version"),  # the last version that added an item or changed its description
+    _counter("item_count"),
+    _flag("curated", False),  # an available item has been posted
+    _counter("dimensions"),  # of the supplied vectors; 0 while there are none
+    _counter("space"),  # rises when supplied vectors stop being comparable with earlier ones
+)
+
+items = Table(
+    "items",
+    metadata,
+    _key("key", _RowId),  # 0, 1, 2, … with no gaps: the item's row in every array
+    Column("item_id", _Id, nullable=False, unique=True),
+    Column("version", BigInteger, nullable=False, index=True),
+    Column("created_at", BigInteger, nullable=False),
+    _flag("posted", False),
+    _flag("available", True),
+    _flag("deleted", False),
+    Column("published_at", BigInteger),
+    Column("expires_at", BigInteger),
+    Column("title", Text),
+    Column("categories", JSON(none_as_null=True)),
+    Column("vector", LargeBinary),  # float32
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("key", _RowId, primary_key=True),  # never reused, so an erased user's fit has no heir
+    Column("user_id", _Id, nullable=False, unique=True),
+    Column("group_id", _Id),
+    _counter("version"),  # events and arrivals stored
+    _counter("fitted_version"),
+    _counter("events"),  # with an arrival's items counted one by one
+    Column("last_event_at", BigInteger),
+    Index(
+        "ix_users_pending",
+        "key",
+        sqlite_where=text("version > fitted_version"),
+        postgresql_where=text("version > fitted_version"),
+    ),
+    sqlite_autoincrement=True,
+)
+
+events = Table(
+    "events",
+    metadata,
+    _key("user_key"),
+    _key("identity"),  # see identity.py
+    Column("time", BigInteger, nullable=False),
+    Column("item_key", BigInteger, nullable=False),
+    Column("event_type", Text),
+    Column("weight", Double),
+    Column("duration", Double),  # seconds
+    Column("event_id", Text),
+    sqlite_with_rowid=False,
+)
+
+arrivals = Table(
+    "arrivals",
+    metadata,
+    _key("user_key"),
+    _key("identity"),
+    Column("time", BigInteger, nullable=False),
+    Column("ended_at", BigInteger),
+    Column("item_keys", LargeBinary, nullable=False),  # int32
+    Column("weights", LargeBinary),  # float64
+    Column("event_id", Text),
+    sqlite_with_rowid=False,
+)
+
+# One row for each background job: its lease, its requests and what it has published.
+jobs = Table(
+    "jobs",
+    metadata,
+    _key("name", Text),
+    Column("token", Text),
+    _counter("expires_at"),
+    _counter("requested"),  # requests so far; each caller's count is their ticket
+    _counter("answered"),  # the last ticket that a run has dealt with
+    _counter("fulfilled"),  # the last ticket whose run succeeded
+    _counter("generation"),  # the one being served; 0 for none
+    Column("last_refit_at", BigInteger),
+    Column("last_error", Text),
+)
+
+generations = Table(
+    "generations",
+    metadata,
+    Column("id", _RowId, primary_key=True),
+    Column("job", Text, nullable=False),
+    Column("recipe", Text, nullable=False),  # the settings it was fitted under
+    _counter("started_at"),
+    _counter("published_at"),
+    _counter("catalogue_version"),
+    _counter("log_rows"),  # events and arrivals that it was fitted on
+    _counter("later_rows"),  # those refitted or erased since
+    sqlite_autoincrement=True,
+)
+
+# A generation's arrays: one .npz file, cut into parts.
+generation_parts = Table(
+    "generation_parts",
+    metadata,
+    _key("generation"),
+    _key("part", Integer),
+    Column("data", LargeBinary, nullable=False),
+)
+
+fits = Table(
+    "fits",
+    metadata,
+    _key("user_key"),
+    _key("generation"),
+    Column("version", BigInteger, nullable=False),  # the user's version when the fit read them
+    Column("fitted_at", BigInteger, nullable=False),
+    Column("model", LargeBinary),  # see UserModels; null where there was nothing to fit
+    sqlite_with_rowid=False,
+)
