@@ -1,0 +1,54 @@
+"""Who may call the service."""
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+OPEN_PATHS = frozenset({"/healthz", "/readyz", "/docs", "/openapi.json"})
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def _is_local(authority: str) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{authority}").hostname)
+    except ValueError:
+        return False
+
+
+class Guard:
+    """With keys, asks for one. Without, keeps out web pages that a local browser has open."""
+
+    def __init__(self, app: ASGIApp, keys: list[str]) -> None:
+        self._app, self._keys = app, [key.encode() for key in keys]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        await (refusal or self._app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
+        if self._keys:
+            scheme, _, key = headers.get("authorization", "").partition(" ")
+            if scope["path"] in OPEN_PATHS or (scheme.lower() == "bearer" and self._accepts(key)):
+                return None
+            detail = "send the API key as the header Authorization: Bearer KEY"
+            return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if _is_local(host) and origin in (None, f"http://{host}", f"https://{host}"):
+            return None
+        detail = "a foreign Host or Origin is refused unless SYSTEM2_API_KEY is set"
+        return JSONResponse({"detail": detail}, 403)
+
+    def _accepts(self, key: str) -> bool:
+        sent = key.strip().encode("latin-1")
+        return any(hmac.compare_digest(sent, known) for known in self._keys)

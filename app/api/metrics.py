@@ -1,0 +1,58 @@
+"""Prometheus metrics. Counters add up over processes; gauges are read from the database."""
+
+import os
+import time
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app import times
+from app.store.database import Database
+from app.store.jobs import job_state
+from app.store.status import totals
+
+_OWN = CollectorRegistry()
+LATENCY = Histogram(
+    "system2_request_seconds",
+    "Time to answer a request",
+    ["route", "status"],
+    buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
+    registry=_OWN,
+)
+ROWS_STORED = Counter("system2_rows_stored", "Rows stored over HTTP", ["kind"], registry=_OWN)
+LISTS = Counter("system2_lists", "Lists served, by what produced them", ["source"], registry=_OWN)
+
+
+class TimeRequests:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+
+        async def timed_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = getattr(scope.get("route"), "name", "other")
+                LATENCY.labels(route, message["status"]).observe(time.perf_counter() - started)
+            await send(message)
+
+        await self._app(scope, receive, timed_send)
+
+
+def exposition(database: Database) -> bytes:
+    counters = _OWN
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        MultiProcessCollector(counters := CollectorRegistry())
+    with database.read() as connection:
+        counted, job = totals(connection), job_state(connection, "returns")
+    gauges: dict[str, tuple[str, float]] = {
+        "system2_users": ("Users stored", counted.users),
+        "system2_events": ("Events stored", counted.events),
+        "system2_pending_users": ("Users waiting for a fit", counted.pending_users),
+    }
+    if job.last_refit_at is not None:
+        age = (times.now() - job.last_refit_at) / times.SECOND
+        gauges["system2_refit_age_seconds"] = ("Time since a fit was last published", age)
+    lines = (f"# HELP {n} {about}\n# TYPE {n} gauge\n{n} {v}\n" for n, (about, v) in gauges.items())
+    return generate_latest(counters) + "".join(lines).encode()

@@ -1,0 +1,66 @@
+"""Routes that answer with lists, or with what is known of one user or item."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+
+from app.api.metrics import LISTS
+from app.api.parameters import ListParameters, RankRequest, RecommendParameters, SessionParameters
+from app.api.service import found, no_parameters, service_of
+from app.records import Id
+from app.serving import lists, lookups
+from app.serving.lists import Page
+from app.serving.replies import ItemList, ItemReply, Ranking, Recommendation, Sessions, UserReply
+
+router = APIRouter(tags=["read"])
+
+
+@router.get("/recommend/{user_id:path}")
+def recommend(
+    request: Request, user_id: Id, query: Annotated[RecommendParameters, Query()]
+) -> Recommendation:
+    """A user's list. An unknown user gets the population's."""
+    service = service_of(request)
+    settings = service.settings
+    page = Page(query.n, query.offset, query.temperature, query.seed)
+    exclude_seen = settings.exclude_seen if query.exclude_seen is None else query.exclude_seen
+    objective = query.objective or settings.objective
+    reply = lists.recommend(service.memory, user_id, objective, page, query.filters, exclude_seen)
+    LISTS.labels(reply["source"]).inc()
+    return reply
+
+
+@router.post("/rank", dependencies=[Depends(no_parameters)])
+def rank(request: Request, body: RankRequest) -> Ranking:
+    """Order the caller's own candidates."""
+    service = service_of(request)
+    page = Page(len(body.items), 0, body.temperature, body.seed)
+    objective = body.objective or service.settings.objective
+    reply = lists.rank(service.memory, body.user_id, objective, page, body.items)
+    LISTS.labels(reply["source"]).inc()
+    return reply
+
+
+@router.get("/similar/{item_id:path}")
+def similar(request: Request, item_id: Id, query: Annotated[ListParameters, Query()]) -> ItemList:
+    page = Page(query.n, query.offset)
+    items = lists.similar(service_of(request).memory, item_id, page, query.filters)
+    return {"items": found(items, "item")}
+
+
+@router.get("/users/{user_id:path}", dependencies=[Depends(no_parameters)])
+def get_user(request: Request, user_id: Id) -> UserReply:
+    return found(lookups.user_reply(service_of(request).memory, user_id), "user")
+
+
+@router.get("/items/{item_id:path}", dependencies=[Depends(no_parameters)])
+def get_item(request: Request, item_id: Id) -> ItemReply:
+    return found(lookups.item_reply(service_of(request).memory, item_id), "item")
+
+
+@router.get("/sessions/{user_id:path}")
+def get_sessions(
+    request: Request, user_id: Id, query: Annotated[SessionParameters, Query()]
+) -> Sessions:
+    """The user's visits, oldest first."""
+    return {"sessions": found(lookups.time_sessions(service_of(request).memory, user_id), "user")}

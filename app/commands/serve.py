@@ -1,0 +1,93 @@
+"""system2 serve"""
+
+import logging
+import multiprocessing
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from app import cli
+from app.api.access import is_loopback
+from app.commands.start import start, stop_with_parent, unwind_on_sigterm
+from app.errors import OperatorError
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+RESTART_SECONDS, STOP_SECONDS = 2, 10
+
+
+def run(host: str, port: int, workers: int, no_refit: bool) -> None:
+    unwind_on_sigterm()
+    settings, database = start()
+    database.close()
+    if not settings.api_keys and not is_loopback(host):
+        raise OperatorError(
+            f"set SYSTEM2_API_KEY to listen on {host}; without a key, use 127.0.0.1"
+        )
+    if not no_refit and settings.device not in (None, "cpu"):
+        from app.refit.device import choose_device
+
+        choose_device(settings.device)  # fail here, not over and over in the worker
+
+    with tempfile.TemporaryDirectory(prefix="system2-metrics-") as folder:
+        if workers > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        with nullcontext() if no_refit else _refit_worker():
+            # The access log would hold user ids, which an erasure could not reach.
+            uvicorn.run(
+                f"{__name__}:api",
+                factory=True,
+                host=host,
+                port=port,
+                workers=workers,
+                access_log=False,
+                timeout_graceful_shutdown=STOP_SECONDS,
+            )
+
+
+def api() -> "FastAPI":
+    """Runs in each API process."""
+    from app.api.application import create_app
+
+    stop_with_parent()
+    threadpool_limits(1)
+    return create_app(*start())
+
+
+def _work_quietly() -> None:
+    if hasattr(os, "nice"):
+        os.nice(10)  # requests come first
+    cli.main(["worker"])
+
+
+@contextmanager
+def _refit_worker() -> Iterator[None]:
+    """Keep a worker process running beside the API, and start another if it dies."""
+    stopping = threading.Event()
+
+    def supervise() -> None:
+        while not stopping.is_set():
+            worker = multiprocessing.get_context("spawn").Process(target=_work_quietly)
+            worker.start()
+            while worker.is_alive() and not stopping.wait(0.2):
+                pass
+            if not stopping.wait(RESTART_SECONDS):
+                logging.getLogger(__name__).error("worker died exit_code=%s", worker.exitcode)
+            worker.terminate()
+            worker.join(STOP_SECONDS)
+            worker.kill()
+
+    supervisor = threading.Thread(target=supervise)
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        supervisor.join()

@@ -1,0 +1,1 @@
+"""Scores, filters and orders items."""

@@ -1,0 +1,73 @@
+"""The catalogue as arrays, and which of its items a list may hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from app import times
+from app.arrays import Bools, Floats, Ints
+
+NEVER = np.iinfo(np.int64).max
+UNSET = np.iinfo(np.int64).min
+
+
+def _none(kind: type = np.int64) -> Ints:
+    return np.zeros(0, kind)
+
+
+@dataclass(frozen=True)
+class Filters:
+    exclude: Sequence[str] = ()
+    category: Sequence[str] = ()
+    exclude_category: Sequence[str] = ()
+    max_age_days: float | None = None
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Arrays have a row for each item key."""
+
+    ids: list[str] = field(default_factory=list)
+    keys: dict[str, int] = field(default_factory=dict)
+    id_ranks: Ints = field(default_factory=_none)  # each item's place in id order, to break ties
+    curated: bool = False
+    posted: Bools = field(default_factory=lambda: np.zeros(0, bool))
+    offered: Bools = field(default_factory=lambda: np.zeros(0, bool))  # neither hidden nor deleted
+    deleted: Bools = field(default_factory=lambda: np.zeros(0, bool))
+    created_at: Ints = field(default_factory=_none)
+    published_at: Ints = field(default_factory=_none)  # or UNSET
+    expires_at: Ints = field(default_factory=_none)  # or NEVER
+    category_codes: dict[str, int] = field(default_factory=dict)
+    labels: Ints = field(default_factory=lambda: _none().reshape(0, 2))  # pairs: item, category
+    vectors: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def live(self, now: int) -> Bools:
+        return self.offered & (self.published_at <= now) & (self.expires_at > now)
+
+    def candidates(self, filters: Filters, now: int) -> Bools:
+        allowed = self.live(now)
+        if self.curated:
+            allowed &= self.posted
+        if filters.category:
+            allowed &= self._in_any(filters.category)
+        if filters.exclude_category:
+            allowed &= ~self._in_any(filters.exclude_category)
+        if filters.max_age_days is not None:
+            born = np.where(self.published_at == UNSET, self.created_at, self.published_at)
+            allowed &= born >= now - filters.max_age_days * times.DAY
+        allowed[self.known(filters.exclude)] = False
+        return allowed
+
+    def known(self, item_ids: Sequence[str]) -> Ints:
+        return np.array([self.keys[i] for i in item_ids if i in self.keys], np.int64)
+
+    def _in_any(self, categories: Sequence[str]) -> Bools:
+        wanted = np.zeros(len(self.category_codes), bool)
+        wanted[[self.category_codes[c] for c in categories if c in self.category_codes]] = True
+        members = np.zeros(len(self), bool)
+        members[self.labels[wanted[self.labels[:, 1]], 0]] = True
+        return members

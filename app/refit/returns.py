@@ -1,0 +1,187 @@
+"""The returns job: refits changed users within seconds, and everything when a generation is due."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from sqlalchemy import Connection
+
+from app import times
+from app.arrays import batches
+from app.generation import Generation, user_model_type
+from app.ranking.catalogue import NEVER
+from app.refit.schedule import generation_is_due
+from app.refit.shared import ITEM_COLUMNS, fitted_directions, place_items
+from app.refit.users import Outcome, UserFitter, fit_apart
+from app.serving.snapshot import Snapshot, refreshed
+from app.sessions.visits import Visits, join
+from app.settings import Settings
+from app.store import fits, generations
+from app.store.database import Database
+from app.store.fits import Fit, Roster
+from app.store.items import catalogue_state, items_since
+from app.store.jobs import Lease, job_state
+from app.store.log import read_visits
+
+SHARD_ROWS = 200_000
+USER_COST_ROWS = 20  # a user takes about as much memory as this many rows
+PENDING_USERS_PER_ROUND = 5_000
+
+Progress = Callable[[str, int, int], None]  # stage, users done, users in all
+
+logger = logging.getLogger(__name__)
+
+
+class ReturnsJob:
+    name = "returns"
+
+    def __init__(self, database: Database, settings: Settings, device: torch.device) -> None:
+        self._database, self._rules, self._device = database, settings.visit_rules, device
+        self._recipe = json.dumps([settings.estimator, asdict(self._rules)], sort_keys=True)
+        # Checked only until it has matched once, or two differently set workers would never rest.
+        self._recipe_to_check: str | None = self._recipe
+        self._snapshot = Snapshot()
+        self._newest_event = 0
+        self._last_pending_key = 0
+
+    def has_work(self) -> bool:
+        with self._database.read() as connection:
+            if fits.pending_users(connection, 0, 1).keys.size:
+                return True
+        return self._generation_is_due()
+
+    def _generation_is_due(self) -> bool:
+        with self._database.read() as connection:
+            due = generation_is_due(connection, self._recipe_to_check, times.now())
+        if not due:
+            self._recipe_to_check = None
+        return due
+
+    def run(self, lease: Lease) -> None:
+        # Changed users go first: a generation takes longer than they should wait.
+        self.refit_pending(lease)
+        if self._generation_is_due():
+            self.new_generation(lease)
+
+    def refit_pending(self, lease: Lease) -> None:
+        with self._database.read() as connection:
+            roster = self._next_pending(connection)
+            snapshot = self._snapshot = refreshed(self._snapshot, connection)
+            generation = snapshot.generation
+            if generation is None or roster.keys.size == 0:
+                return
+            visits = read_visits(connection, roster.keys, self._rules)
+        self._newest_event = max(self._newest_event, generation.horizon, visits.newest)
+        vectors = snapshot.catalogue.vectors
+        fitter = UserFitter(vectors, generation.directions, self._newest_event, self._device)
+        outcome = fit_apart(fitter, visits)
+        batch = self._fits(roster, outcome, can_keep_last=True)
+        with lease.write() as connection:
+            fits.save_fits(connection, snapshot.generation_id, batch)
+            fits.mark_fitted(connection, snapshot.generation_id, roster.keys.tolist())
+            fits.count_later_rows(connection, snapshot.generation_id, int(roster.new_rows.sum()))
+            lease.set(connection, last_refit_at=times.now())
+            if outcome.failures:
+                lease.set(connection, last_error=_describe(outcome.failures))
+
+    def _next_pending(self, connection: Connection) -> Roster:
+        """One shard. Rounds take the keys in turn, so that busy users cannot starve later ones."""
+        roster = fits.pending_users(connection, self._last_pending_key, PENDING_USERS_PER_ROUND)
+        if roster.keys.size == 0:
+            roster = fits.pending_users(connection, 0, PENDING_USERS_PER_ROUND)
+        shard = _shards(roster)[0]
+        more = len(shard.keys) < len(roster.keys) or len(roster.keys) == PENDING_USERS_PER_ROUND
+        self._last_pending_key = int(shard.keys[-1]) if more else 0
+        return shard
+
+    def new_generation(self, lease: Lease, progress: Progress = lambda *_: None) -> None:
+        generation_id = generations.begin_generation(lease, self._recipe)
+        with self._database.read() as connection:
+            ticket = job_state(connection, self.name).requested
+            self._snapshot = refreshed(self._snapshot, connection)
+            roster, state = fits.active_users(connection), catalogue_state(connection)
+            items = items_since(connection, 0, *ITEM_COLUMNS)
+            shards = _shards(roster)
+            parts, loaded = [], 0
+            for shard in shards:
+                parts.append(read_visits(connection, shard.keys, self._rules))
+                progress("loading", loaded := loaded + len(shard.keys), len(roster.keys))
+
+        visits, served = join(parts), self._snapshot.generation
+        popularity = visits.item_weights(len(items))
+        vectors = place_items(items, visits, served.item_vectors if served else None)
+        directions = fitted_directions(vectors, popularity)
+        fitter = UserFitter(vectors, directions, visits.newest, self._device)
+        model_type = user_model_type(vectors.shape[1])
+        same_space = bool(
+            served and served.space == state.space and served.population.dtype == model_type
+        )
+
+        failures: dict[int, str] = {}
+        sample, fitted = [], 0
+        for shard, part in zip(shards, parts, strict=True):
+            outcome = fit_apart(fitter, part)
+            failures |= outcome.failures
+            sample += list(outcome.models.values())[:: len(shards)]
+            batch = self._fits(shard, outcome, can_keep_last=same_space)
+            with lease.write() as connection:
+                fits.save_fits(connection, generation_id, batch)
+            progress("fitting", fitted := fitted + len(shard.keys), len(roster.keys))
+
+        population = _typical(np.frombuffer(b"".join(sample), model_type))
+        first_event_at = _first_events(visits, len(items))
+        generation = Generation(
+            state.space, visits.newest, vectors, directions, popularity, first_event_at, population
+        )
+        generations.save_arrays(lease, generation_id, generation.to_arrays())
+        with lease.write() as connection:
+            fits.mark_fitted(connection, generation_id, None)
+            facts = {"catalogue_version": state.version, "log_rows": int(roster.versions.sum())}
+            generations.serve_generation(connection, lease, generation_id, **facts)
+            lease.set(connection, answered=ticket, fulfilled=ticket, last_error=_describe(failures))
+        logger.info("published generation=%d users=%d", generation_id, len(roster.keys))
+        self._newest_event, self._recipe_to_check = 0, None
+        generations.drop_other_generations(lease, generation_id)
+        fits.drop_other_fits(lease, generation_id)
+
+    def _fits(self, roster: Roster, outcome: Outcome, can_keep_last: bool) -> list[Fit]:
+        """A row for every user. One whose fit failed keeps the model that is being served."""
+        last = {}
+        if outcome.failures and can_keep_last:
+            with self._database.read() as connection:
+                rows = fits.read_fits(connection, self._snapshot.generation_id, [*outcome.failures])
+            last = {row.user_key: (row.fitted_at, row.model) for row in rows}
+        now = times.now()
+        return [
+            Fit(key, version, *last.get(key, (now, outcome.models.get(key))))
+            for key, version in zip(roster.keys.tolist(), roster.versions.tolist(), strict=True)
+        ]
+
+
+def _shards(roster: Roster) -> list[Roster]:
+    cuts = batches(roster.versions + USER_COST_ROWS, SHARD_ROWS)
+    return [roster.take(users) for users in cuts] or [roster]
+
+
+def _describe(failures: dict[int, str]) -> str | None:
+    if not failures:
+        return None
+    return f"the fit failed for {len(failures)} user(s): {next(iter(failures.values()))}"
+
+
+def _first_events(visits: Visits, n_items: int) -> np.ndarray:
+    first = np.full(n_items, NEVER)
+    np.minimum.at(first, visits.items, visits.item_times)
+    return first
+
+
+def _typical(models: np.ndarray) -> np.ndarray:
+    typical = models[:1].copy()
+    if len(models):
+        for name in ("base_rate", "decays", "levels"):
+            typical[name] = np.median(models[name], axis=0)
+        typical["vectors"] = np.average(models["vectors"], axis=0, weights=models["visits"])
+    return typical

@@ -1,0 +1,36 @@
+"""When a new generation is worth its cost."""
+
+from sqlalchemy import Connection
+
+from app import times
+from app.store.fits import pending_rows
+from app.store.generations import generation_facts
+from app.store.items import catalogue_state
+from app.store.jobs import job_state
+
+GROWTH_AT_ONCE = 0.2
+GROWTH_AFTER_REST = 0.01
+# Resting ten times as long as a generation took keeps the job under a tenth of a core.
+REST_FACTOR, SHORTEST_REST = 10, 2 * times.SECOND
+
+
+def generation_is_due(connection: Connection, recipe: str | None, now: int) -> bool:
+    """`recipe` describes the settings that the generation must have been fitted under, if any."""
+    job, catalogue = job_state(connection, "returns"), catalogue_state(connection)
+    served, pending = generation_facts(connection, job.generation), pending_rows(connection)
+    if job.requested > job.answered:
+        return True
+    if served is None:
+        return pending > 0 or catalogue.item_count > 0
+    if recipe not in (None, served.recipe):
+        return True
+
+    growth = (served.later_rows + pending) / max(served.log_rows, 1)
+    age, took = now - served.published_at, served.published_at - served.started_at
+    items_changed = catalogue.content_version > served.catalogue_version
+    rested = age >= max(REST_FACTOR * took, SHORTEST_REST)
+    return bool(
+        growth >= GROWTH_AT_ONCE
+        or (rested and (items_changed or growth >= GROWTH_AFTER_REST))
+        or (age >= times.DAY and growth > 0)
+    )

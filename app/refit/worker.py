@@ -1,0 +1,81 @@
+"""Runs a job whenever it has work, under a lease that passes on if this process dies."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Protocol
+
+from app.store.database import UNAVAILABLE, Database, cause
+from app.store.jobs import LEASE_SECONDS, Lease, LeaseLost, claim, job_state
+
+POLL_SECONDS = 0.25
+FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1.0, 10.0
+
+logger = logging.getLogger(__name__)
+
+
+class Job(Protocol):
+    name: str
+
+    def has_work(self) -> bool: ...
+
+    def run(self, lease: Lease) -> None: ...
+
+
+@contextmanager
+def holding(lease: Lease) -> Iterator[None]:
+    """Renew the lease while the block runs, record its failure if it fails, then release."""
+    done = threading.Event()
+
+    def renew() -> None:
+        with suppress(LeaseLost):
+            while not done.wait(LEASE_SECONDS / 5):
+                with suppress(*UNAVAILABLE):
+                    lease.note()
+
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        with lease.database.read() as connection:
+            ticket = job_state(connection, lease.job).requested
+        try:
+            yield
+        except (LeaseLost, *UNAVAILABLE):
+            raise  # the request still stands, for this worker or the next
+        except Exception as error:
+            lease.note(answered=ticket, last_error=f"{type(error).__name__}: {cause(error)}")
+            raise
+    finally:
+        done.set()
+        with suppress(*UNAVAILABLE):  # it then expires by itself
+            lease.release()
+
+
+def work_once(database: Database, job: Job) -> bool:
+    """False if there was nothing to do, or another worker is doing it."""
+    with database.read() as connection:
+        if job_state(connection, job.name).held:
+            return False
+    lease = claim(database, job.name) if job.has_work() else None
+    if lease is None:
+        return False
+    with holding(lease):
+        job.run(lease)
+    return True
+
+
+def work_until(stop: threading.Event, database: Database, job: Job) -> None:
+    retry_seconds = FIRST_RETRY_SECONDS
+    while not stop.is_set():
+        try:
+            work_once(database, job)
+        except (LeaseLost, *UNAVAILABLE) as error:
+            logger.warning("job interrupted job=%s: %s", job.name, cause(error))
+            stop.wait(FIRST_RETRY_SECONDS)
+        except Exception:
+            logger.exception("job failed job=%s", job.name)
+            stop.wait(retry_seconds)
+            retry_seconds = min(2 * retry_seconds, LAST_RETRY_SECONDS)
+        else:
+            retry_seconds = FIRST_RETRY_SECONDS
+            stop.wait(POLL_SECONDS)

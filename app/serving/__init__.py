@@ -1,0 +1,1 @@
+"""Answers list requests from memory."""

@@ -1,0 +1,97 @@
+"""One user, one item, one user's sessions, or the whole service, as they stand."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from app import times
+from app.serving.memory import Memory
+from app.serving.profile import Profile, read_profile
+from app.serving.replies import ItemReply, ModelReply, Session, Status, UserReply, moment
+from app.store.database import Database
+from app.store.items import VECTOR_TYPE, read_item
+from app.store.jobs import job_state
+from app.store.status import totals
+from app.store.users import read_user
+
+
+def user_reply(memory: Memory, user_id: str) -> UserReply | None:
+    with memory.reading() as (snapshot, connection):
+        user = read_user(connection, user_id)
+        if user is None:
+            return None
+        profile = read_profile(connection, snapshot, user, memory.rules)
+    return {
+        "user_id": user_id,
+        "group_id": user.group_id,
+        "visits": len(profile.visits.starts) if profile.visits else 0,
+        "events": user.events,
+        "model": _model_reply(profile),
+    }
+
+
+def _model_reply(profile: Profile) -> ModelReply | None:
+    model = profile.model
+    if model is None or profile.fitted_at is None:
+        return None
+    return {
+        "impulse": model["vectors"][0].tolist(),
+        "utility": model["vectors"][1].tolist(),
+        "base_rate": float(model["base_rate"]),
+        "impulse_decay": float(model["decays"][0]),
+        "utility_decay": float(model["decays"][1]),
+        "utility_error": None,
+        "expected_visits_next_7_days": None,
+        "visits": int(model["visits"]),
+        "fitted_at": times.to_text(profile.fitted_at),
+    }
+
+
+def item_reply(memory: Memory, item_id: str) -> ItemReply | None:
+    with memory.reading() as (snapshot, connection):
+        item = read_item(connection, item_id)
+    if item is None:
+        return None
+    learned = snapshot.catalogue.vectors[item.key : item.key + 1].ravel()
+    vector = np.frombuffer(item.vector, VECTOR_TYPE) if item.vector else learned
+    return {
+        "item_id": item_id,
+        "title": item.title,
+        "categories": item.categories or [],
+        "available": item.available,
+        "published_at": moment(item.published_at),
+        "expires_at": moment(item.expires_at),
+        "vector": vector.tolist() if vector.any() else None,
+        "vector_source": "supplied" if item.vector else "learned" if vector.any() else None,
+    }
+
+
+def time_sessions(memory: Memory, user_id: str) -> list[Session] | None:
+    snapshot, profile = memory.profile(user_id, with_visits=True)
+    visits = profile.visits
+    if profile.stamp is None or visits is None:
+        return None
+    if visits.items.max(initial=-1) >= len(snapshot.catalogue):  # named through another process
+        memory.catalogue_changed()
+        snapshot = memory.snapshot()
+    item_ids = [snapshot.catalogue.ids[key] for key in visits.items.tolist()]
+    spans = zip(visits.starts.tolist(), visits.ends.tolist(), strict=True)
+    return [
+        {"started_at": times.to_text(start), "ended_at": times.to_text(end), "items": item_ids[a:b]}
+        for (start, end), (a, b) in zip(spans, pairwise(visits.item_offsets), strict=True)
+    ]
+
+
+def status_reply(database: Database) -> Status:
+    with database.read() as connection:
+        counted, job = totals(connection), job_state(connection, "returns")
+    return {
+        "users": counted.users,
+        "items": counted.items,
+        "unlisted_items": counted.unlisted_items,
+        "events": counted.events,
+        "pending_users": counted.pending_users,
+        "last_event_at": moment(counted.last_event_at),
+        "last_refit_at": moment(job.last_refit_at),
+        "last_error": job.last_error,
+    }

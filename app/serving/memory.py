@@ -1,0 +1,138 @@
+"""What one API process keeps in memory, and when it must look at the database again."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from sqlalchemy import Connection
+
+from app.arrays import Floats
+from app.serving.profile import Profile, read_profile, stamp_of
+from app.serving.snapshot import Snapshot, refreshed
+from app.sessions.log import VisitRules
+from app.store.database import Database
+from app.store.jobs import served_generation
+from app.store.log import newest_users, read_visits
+from app.store.users import read_user, read_users
+
+FRESH_SECONDS = 0.5
+IDLE_SECONDS = 30
+MOST_USERS = 10_000
+POPULARITY_SAMPLE_EVENTS = 200_000
+
+
+class Memory:
+    """Sees this process's writes at once, and those of others within FRESH_SECONDS."""
+
+    def __init__(self, database: Database, rules: VisitRules) -> None:
+        self._database, self.rules = database, rules
+        self._snapshot = Snapshot()
+        # A bare object() marks a read under way, and is gone if a write has overtaken that read.
+        self._profiles: dict[str, object] = {}
+        self._lock = threading.Lock()
+        self._refreshing = threading.Lock()
+        self._writes, self._writes_seen, self._fresh_until = 0, 0, 0.0
+        self._popularity: tuple[float, Floats] = (0.0, np.zeros(0))
+
+    def catalogue_changed(self) -> None:
+        with self._lock:
+            self._writes += 1
+
+    def users_changed(self, user_ids: Iterable[str]) -> None:
+        with self._lock:
+            for user_id in user_ids:
+                self._profiles.pop(user_id, None)
+
+    def forget(self) -> None:
+        """Look at the database again on the next request: a fit has just been published."""
+        with self._lock:
+            self._writes += 1
+            self._profiles.clear()
+
+    def _is_fresh(self) -> bool:
+        return self._writes_seen == self._writes and time.monotonic() < self._fresh_until
+
+    def snapshot(self) -> Snapshot:
+        if not self._is_fresh():
+            with self._refreshing:
+                if not self._is_fresh():
+                    self._refresh()
+        return self._snapshot
+
+    def _refresh(self) -> None:
+        writes, started = self._writes, time.monotonic()
+        with self._database.read() as connection:
+            self._snapshot = refreshed(self._snapshot, connection)
+            if started >= self._fresh_until:
+                self._drop_stale_profiles(connection, started)
+                self._fresh_until = started + FRESH_SECONDS
+        self._writes_seen = writes
+
+    def _drop_stale_profiles(self, connection: Connection, now: float) -> None:
+        with self._lock:
+            held = self._profiles.copy()
+        active = {
+            user_id: profile
+            for user_id, profile in held.items()
+            if isinstance(profile, Profile) and now - profile.used_at < IDLE_SECONDS
+        }
+        stamps = {user.user_id: stamp_of(user) for user in read_users(connection, active)}
+        self.users_changed(
+            user_id
+            for user_id in held
+            if user_id not in active or active[user_id].stamp != stamps.get(user_id)
+        )
+
+    def profile(self, user_id: str, with_visits: bool) -> tuple[Snapshot, Profile]:
+        snapshot, profile = self.snapshot(), self._profiles.get(user_id)
+        if (
+            isinstance(profile, Profile)
+            and profile.generation_id == snapshot.generation_id
+            and (profile.visits is not None or not with_visits)
+        ):
+            profile.used_at = time.monotonic()
+            return snapshot, profile
+
+        reading = object()
+        with self._lock:
+            if len(self._profiles) >= MOST_USERS:
+                del self._profiles[next(iter(self._profiles))]
+            self._profiles[user_id] = reading
+        snapshot, profile = self._read_profile(user_id, with_visits)
+        with self._lock:
+            if self._profiles.get(user_id) is reading:
+                self._profiles[user_id] = profile
+        return snapshot, profile
+
+    def _read_profile(self, user_id: str, with_visits: bool) -> tuple[Snapshot, Profile]:
+        with self.reading() as (snapshot, connection):
+            user = read_user(connection, user_id)
+            return snapshot, read_profile(
+                connection, snapshot, user, self.rules if with_visits else None
+            )
+
+    @contextmanager
+    def reading(self) -> Iterator[tuple[Snapshot, Connection]]:
+        """A snapshot, and a transaction in which its generation is the one being served."""
+        while True:
+            snapshot = self.snapshot()
+            with self._database.read() as connection:
+                if served_generation(connection, "returns") == snapshot.generation_id:
+                    yield snapshot, connection
+                    return
+            self.catalogue_changed()
+
+    def popularity(self, n_items: int) -> Floats:
+        """Event counts for the time before there is a model, from the users who joined last."""
+        fresh_until, counts = self._popularity
+        if (started := time.monotonic()) >= fresh_until:
+            with self._database.read() as connection:
+                sample = newest_users(connection, POPULARITY_SAMPLE_EVENTS)
+                visits = read_visits(connection, sample, self.rules)
+            counts = visits.item_weights()
+            # A small log is counted for every request, and a large one a tenth of the time.
+            cost = time.monotonic() - started
+            self._popularity = started + (10 * cost if cost > 0.02 else 0), counts
+        return np.pad(counts[:n_items], (0, max(n_items - len(counts), 0)))

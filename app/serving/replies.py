@@ -1,0 +1,100 @@
+"""The shapes of the service's answers."""
+
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from app import times
+from app.ranking.objectives import Objective
+
+Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+Source = Literal["personal", "population", "popular"]
+Basis = Literal["returns", "taste"]
+
+
+def moment(instant: int | None) -> str | None:
+    return None if instant is None else times.to_text(instant)
+
+
+class Written(TypedDict):
+    stored: int
+    duplicates: int
+
+
+class Deleted(TypedDict):
+    deleted: bool
+
+
+class ScoredItem(TypedDict):
+    item_id: str
+    score: float
+    probability: NotRequired[float]
+
+
+class ItemList(TypedDict):
+    items: list[ScoredItem]
+
+
+class Recommendation(ItemList):
+    user_id: str
+    objective: Objective
+    source: Source
+    basis: Basis
+    fitted_at: Moment | None
+
+
+class Ranking(Recommendation):
+    unavailable: list[str]
+
+
+class ModelReply(TypedDict):
+    impulse: list[float]
+    utility: list[float]
+    base_rate: float
+    impulse_decay: float
+    utility_decay: float
+    utility_error: float | None
+    expected_visits_next_7_days: float | None
+    visits: int
+    fitted_at: Moment
+
+
+class UserReply(TypedDict):
+    user_id: str
+    group_id: str | None
+    visits: int
+    events: int
+    model: ModelReply | None
+
+
+class ItemReply(TypedDict):
+    item_id: str
+    title: str | None
+    categories: list[str]
+    available: bool
+    published_at: Moment | None
+    expires_at: Moment | None
+    vector: list[float] | None
+    vector_source: Literal["supplied", "learned"] | None
+
+
+class Session(TypedDict):
+    started_at: Moment
+    ended_at: Moment
+    items: list[str]
+
+
+class Sessions(TypedDict):
+    sessions: list[Session]
+
+
+class Status(TypedDict):
+    users: int
+    items: int
+    unlisted_items: int
+    events: int
+    pending_users: int
+    last_event_at: Moment | None
+    last_refit_at: Moment | None
+    last_error: str | None

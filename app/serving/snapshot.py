@@ -1,0 +1,134 @@
+"""The catalogue and the generation at one moment, brought up to date by reading what changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from app.arrays import Floats
+from app.generation import Generation
+from app.ranking.catalogue import NEVER, UNSET, Catalogue
+from app.store.database import AnyRow
+from app.store.generations import generation_arrays, generation_facts
+from app.store.items import VECTOR_TYPE, catalogue_state, items_since
+from app.store.jobs import served_generation
+
+_COLUMNS = (
+    "item_id",
+    "posted",
+    "available",
+    "deleted",
+    "created_at",
+    "published_at",
+    "expires_at",
+    "categories",
+)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    catalogue_version: int = 0
+    generation: Generation | None = None
+    generation_id: int = 0
+    published_at: int | None = None
+
+
+def refreshed(old: Snapshot, connection: Connection) -> Snapshot:
+    """`old` itself if nothing has changed."""
+    state, generation_id = catalogue_state(connection), served_generation(connection, "returns")
+    if (state.version, generation_id) == (old.catalogue_version, old.generation_id):
+        return old
+    changed = items_since(connection, old.catalogue_version, *_COLUMNS)
+    catalogue = replace(_with_items(old.catalogue, changed), curated=state.curated)
+
+    generation, published_at, vectors_version = (
+        old.generation,
+        old.published_at,
+        old.catalogue_version,
+    )
+    if generation_id != old.generation_id and (
+        facts := generation_facts(connection, generation_id)
+    ):
+        generation = Generation.from_arrays(generation_arrays(connection, generation_id))
+        published_at, vectors_version = facts.published_at, facts.catalogue_version
+        # An imported item is as old as its first event, however lately the service heard of it.
+        first_event_at = _grown(generation.first_event_at, len(catalogue), NEVER)
+        created_at = np.minimum(catalogue.created_at, first_event_at)
+        catalogue = replace(catalogue, vectors=generation.item_vectors, created_at=created_at)
+
+    # Vectors supplied since the generation are used at once, unless they belong to another space.
+    supplied: Sequence[AnyRow] = []
+    vectors = catalogue.vectors
+    if generation is None or generation.space == state.space:
+        if generation is None and vectors.shape[1] != state.dimensions:
+            vectors, vectors_version = np.zeros((0, state.dimensions), np.float32), 0
+        supplied = items_since(connection, vectors_version, "vector")
+    catalogue = replace(catalogue, vectors=_with_vectors(vectors, len(catalogue), supplied))
+    return Snapshot(catalogue, state.version, generation, generation_id, published_at)
+
+
+def _grown(array: NDArray[Any], length: int, fill: int = 0) -> NDArray[Any]:
+    """A longer copy. Requests in flight still read the original."""
+    filler = np.full((length - len(array), *array.shape[1:]), fill, array.dtype)
+    return np.concatenate([array, filler])
+
+
+def _with_vectors(vectors: Floats, n_items: int, rows: Sequence[AnyRow]) -> Floats:
+    size = vectors.shape[1] * VECTOR_TYPE.itemsize
+    changed = [
+        (key, vector)
+        for key, vector in rows
+        if vector
+        and len(vector) == size
+        and (key >= len(vectors) or vectors[key].tobytes() != vector)
+    ]
+    if changed or len(vectors) < n_items:
+        vectors = _grown(vectors, n_items)
+    for key, vector in changed:
+        vectors[key] = np.frombuffer(vector, VECTOR_TYPE)
+    return vectors
+
+
+def _with_items(old: Catalogue, rows: Sequence[AnyRow]) -> Catalogue:
+    if not rows:
+        return old
+    keys, item_ids, posted, available, deleted, created_at, published_at, expires_at, categories = (
+        zip(*rows, strict=True)
+    )
+    added = {item_id: key for key, item_id in zip(keys, item_ids, strict=True) if key >= len(old)}
+    ids, id_ranks, changed = old.ids + list(added), old.id_ranks, np.array(keys)
+    if added:
+        # Starting from the old order makes the sort close to linear.
+        order = sorted([*np.argsort(id_ranks).tolist(), *added.values()], key=ids.__getitem__)
+        id_ranks = np.argsort(order)
+
+    def updated(array: NDArray[Any], values: Sequence[Any] | NDArray[Any]) -> NDArray[Any]:
+        array = _grown(array, len(ids))
+        array[changed] = values
+        return array
+
+    codes = dict(old.category_codes)
+    labels = [
+        (key, codes.setdefault(category, len(codes)))
+        for key, own in zip(keys, categories, strict=True)
+        for category in own or ()
+    ]
+    other_labels = old.labels[~np.isin(old.labels[:, 0], changed)]
+    return replace(
+        old,
+        ids=ids,
+        keys=old.keys | added if added else old.keys,
+        id_ranks=id_ranks,
+        posted=updated(old.posted, posted),
+        deleted=updated(old.deleted, deleted),
+        offered=updated(old.offered, np.array(available) & ~np.array(deleted)),
+        created_at=np.append(old.created_at, np.array(created_at)[changed >= len(old)]),
+        published_at=updated(old.published_at, [UNSET if t is None else t for t in published_at]),
+        expires_at=updated(old.expires_at, [NEVER if t is None else t for t in expires_at]),
+        category_codes=codes,
+        labels=np.concatenate([other_labels, np.array(labels, np.int64).reshape(-1, 2)]),
+    )

@@ -1,0 +1,46 @@
+"""Settings, read from SYSTEM2_* environment variables."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, Json, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app import times
+from app.errors import OperatorError
+from app.ranking.objectives import Objective
+from app.records import Weight
+from app.sessions.log import VisitRules
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each field."""
+
+    model_config = SettingsConfigDict(env_prefix="SYSTEM2_", env_ignore_empty=True, frozen=True)
+
+    database_url: SecretStr = SecretStr("sqlite:///system2.db")
+    api_key: SecretStr | None = None
+    estimator: Literal["paper"] = "paper"
+    device: str | None = Field(None, pattern=r"^(cpu|cuda(:\d+)?)$")
+    visit_gap_minutes: float = Field(30, ge=0, le=525_600)
+    event_weights: Annotated[Json[dict[str, Weight]] | None, NoDecode] = None
+    objective: Objective | None = None
+    exclude_seen: bool = False
+
+    @property
+    def api_keys(self) -> list[str]:
+        keys = self.api_key.get_secret_value().split(",") if self.api_key else []
+        return [key.strip() for key in keys if key.strip()]
+
+    @property
+    def visit_rules(self) -> VisitRules:
+        weights = {"impression": 0.0} | (self.event_weights or {})
+        return VisitRules(round(self.visit_gap_minutes * times.MINUTE), weights)
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        # Pydantic's own text repeats the value, which may be a secret.
+        problems = (f"SYSTEM2_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        raise OperatorError("; ".join(problems)) from None

@@ -1,0 +1,1 @@
+"""Item vectors for items that were given none."""

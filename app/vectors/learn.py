@@ -1,0 +1,79 @@
+"""Places every item in one space: by its supplied vector, or else by its audience and its text."""
+
+import numpy as np
+from scipy import sparse
+
+from app.arrays import Bools, Floats, Ints, unit
+from app.sessions.visits import Visits
+from app.vectors.factorise import leading_directions
+
+LEARNED_DIMENSIONS = 32
+# An item's audience counts as much as its text at about this many users, and more from there on.
+AUDIENCE_PRIOR = 5.0
+TEXT_WEIGHT = 0.7
+RIDGE = 0.3
+
+
+def visit_matrix(visits: Visits, n_items: int) -> sparse.csr_array:  # (visits, items) weights
+    shape = len(visits.starts), n_items
+    return sparse.csr_array((visits.weights, visits.items, visits.item_offsets), shape)
+
+
+def user_matrix(visits: Visits, n_items: int) -> sparse.csr_array:  # (users, items) summed weights
+    parts = visits.weights, visits.items, visits.event_offsets
+    matrix = sparse.csr_array(parts, (len(visits), n_items), copy=True)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def visit_contents(visits: Visits, item_vectors: Floats) -> Floats:  # (visits, dimensions)
+    """The weighted mean of each visit's item vectors; zero for an empty visit."""
+    weights = visit_matrix(visits, len(item_vectors))
+    totals = weights.sum(axis=1)
+    return (weights @ item_vectors) / np.where(totals > 0, totals, 1)[:, None]
+
+
+def learn_vectors(visits: Visits, text: sparse.csr_array, id_ranks: Ints) -> Floats:
+    """(items, LEARNED_DIMENSIONS). Items are close if they share users, visits or terms."""
+    n_items = text.shape[0]
+    by_visit = visit_matrix(visits, n_items)[np.diff(visits.item_offsets) > 1]
+    by_visit.sum_duplicates()
+    audience = sparse.vstack([user_matrix(visits, n_items), by_visit], format="csr")
+    if audience.nnz:
+        audience.data = np.log1p(audience.data / np.median(visits.weights)) / np.log(2)
+    # Heavy users and hits are scaled down, so that a vector says what an item is about and not
+    # how popular it is. The priors keep one user's two items from looking like a topic.
+    audience = sparse.diags_array((audience.power(2).sum(axis=1) + 2) ** -0.5) @ audience
+    reach = audience.power(2).sum(axis=0)
+    typical_share = reach.sum() / max(audience.nnz, 1)
+    audience = audience @ sparse.diags_array(
+        (reach + AUDIENCE_PRIOR * typical_share + 1e-9) ** -0.5
+    )
+
+    matrix = sparse.vstack([audience, TEXT_WEIGHT * text.T], format="csr", dtype=np.float32)
+    vectors = np.zeros((n_items, LEARNED_DIMENSIONS), np.float32)
+    if matrix.nnz:
+        directions, energies = leading_directions(matrix, LEARNED_DIMENSIONS + 1, id_ranks)
+        # The first direction left out shows what noise alone gives.
+        noise = 0.9 * energies[LEARNED_DIMENSIONS:].sum()
+        scaled = (directions * np.sqrt(energies - noise))[:, :LEARNED_DIMENSIONS]
+        vectors[:, : scaled.shape[1]] = scaled
+        vectors[matrix.power(2).sum(axis=0) == 0] = 0
+    return unit(vectors)
+
+
+def align(vectors: Floats, previous: Floats) -> Floats:
+    """Rotate as close to the previous generation as possible, so that axes keep their meaning."""
+    left, _, right = np.linalg.svd(vectors[: len(previous)].T @ previous)
+    return vectors @ (left @ right)
+
+
+def fill_in(supplied: Floats, has_vector: Bools, learned: Floats) -> Floats:
+    """Carry learned vectors into the supplied space, by a regression on items that have both."""
+    known = learned[has_vector]
+    inverse = np.linalg.inv(known.T @ known + RIDGE * np.eye(learned.shape[1]))
+    # Where too few supplied vectors pin the map down, a random one keeps neighbours together.
+    unpinned = unit(np.random.default_rng(0).normal(size=(learned.shape[1], supplied.shape[1])))
+    mapping = inverse @ (known.T @ supplied[has_vector] + RIDGE * 0.3 * unpinned)
+    supplied[~has_vector] = unit(learned[~has_vector] @ mapping.astype(np.float32))
+    return supplied
