@@ -1,0 +1,27 @@
+"""Measures the figures in docs/benchmarks.md. Needs the `benchmark` extra."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+# Each names a module in scripts/benchmarks, and whether it reads real logs.
+PARTS = {"fit": False, "real_service": True}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(PARTS)}")
+    parser.add_argument(
+        "--data", type=Path, help="a folder of logs, each a folder with events.csv.gz, items.csv.gz"
+    )
+    parser.add_argument("--seed", type=int, default=100, help="the first seed")
+    options = parser.parse_args()
+    for part in options.parts or ["fit"]:
+        if part not in PARTS or (PARTS[part] and options.data is None):
+            parser.error(f"{part} needs --data" if part in PARTS else f"unknown part {part}")
+        print(f"\n## {part}\n", flush=True)
+        importlib.import_module(f"benchmarks.{part}").run(options)
+
+
+if __name__ == "__main__":
+    main()

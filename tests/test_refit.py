@@ -1,0 +1,170 @@
+import numpy as np
+import pytest
+from sqlalchemy import update
+
+from app import times
+from app.refit import returns
+from app.refit.schedule import generation_is_due
+from app.refit.users import UserFitter
+from app.store import tables
+from app.store.jobs import LeaseLost, claim, job_state
+from tests.samples import DAY, arrival, event, shop
+
+
+def model(service, user):
+    return service.get(f"/users/{user}")["model"]
+
+
+def during_fits(monkeypatch, action):
+    fit = UserFitter.__call__
+
+    def disturbed(self, visits):
+        models = fit(self, visits)
+        action(visits, models)
+        return models
+
+    monkeypatch.setattr(UserFitter, "__call__", disturbed)
+
+
+@pytest.fixture
+def fitted(service):
+    shop(service, visits=60)
+    assert service.work()
+    return service
+
+
+def test_only_the_changed_user_is_refitted(fitted):
+    ada, bob = model(fitted, "ada"), model(fitted, "bob")
+    assert not fitted.work()
+    fitted.post("/events", event("ada", "i03", 41 * DAY))
+    assert fitted.get("/status")["pending_users"] == 1
+    assert fitted.work()
+    assert fitted.get("/status")["pending_users"] == 0
+    assert model(fitted, "ada")["visits"] == 61
+    assert model(fitted, "ada")["utility"] != ada["utility"]
+    assert model(fitted, "bob") == bob
+
+
+def test_a_retry_causes_no_refit(fitted):
+    shop(fitted, visits=60)
+    assert not fitted.work()
+
+
+@pytest.mark.parametrize("estimator", ["paper"])
+def test_ties_empty_visits_and_impressions_fit(start_service, estimator):
+    service = start_service(estimator=estimator)
+    moments = list(zip([0, 60, 60, 60, 3600], "abcde", strict=True))
+    service.post("/events", [{"user_id": "e", "item_id": i, "timestamp": t} for t, i in moments])
+    service.post("/arrivals", [{"user_id": "a", "items": [i], "timestamp": t} for t, i in moments])
+    service.post("/arrivals", arrival("empty", []))
+    service.post("/events", event("shown", "a", event_type="impression"))
+    service.work()
+    for user, visits in (("e", 2), ("a", 5), ("empty", 1)):
+        own = model(service, user)
+        assert own["visits"] == visits
+        assert np.isfinite([*own["utility"], *own["impulse"], own["base_rate"]]).all()
+        assert own["impulse_decay"] > own["utility_decay"] > 0
+    assert model(service, "shown") is None
+    status = service.get("/status")
+    assert (status["pending_users"], status["last_error"]) == (0, None)
+
+
+@pytest.mark.parametrize("whole", [False, True], ids=["between generations", "in a generation"])
+@pytest.mark.parametrize("raises", [False, True], ids=["not finite", "exception"])
+def test_a_failed_fit_keeps_the_last_model_and_stops_nobody(fitted, monkeypatch, whole, raises):
+    def fail_ada(visits, models):
+        if raises and 1 in visits.user_keys:
+            raise ArithmeticError("on purpose")
+        models["base_rate"][visits.user_keys == 1] = np.nan
+
+    before = model(fitted, "ada")
+    during_fits(monkeypatch, fail_ada)
+    fitted.post("/events", [event(user, "i03", 41 * DAY) for user in ("ada", "bob")])
+    fitted.refit() if whole else fitted.work()
+    assert model(fitted, "ada") == before
+    assert model(fitted, "bob")["visits"] == 61
+    assert "failed for 1 user" in fitted.get("/status")["last_error"]
+
+    monkeypatch.undo()
+    fitted.refit()
+    assert model(fitted, "ada")["visits"] == 61
+    assert fitted.get("/status")["last_error"] is None
+
+
+def test_a_failed_generation_leaves_the_last_one_serving(fitted, monkeypatch):
+    before = fitted.get("/recommend/ada")
+    monkeypatch.setattr(returns, "place_items", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fitted.refit()
+    fitted.memory.forget()
+    assert fitted.get("/recommend/ada") == before
+    assert "ZeroDivisionError" in fitted.get("/status")["last_error"]
+
+
+def test_an_event_during_a_fit_is_fitted_next(service, monkeypatch):
+    shop(service)
+    during_fits(monkeypatch, lambda *_: service.post("/events", event("ada", "i03", 41 * DAY)))
+    service.work()
+    assert service.get("/status")["pending_users"] == 1
+    service.work()
+    assert model(service, "ada")["visits"] == 31
+
+
+def test_a_user_erased_during_their_fit_stays_erased(fitted, monkeypatch):
+    during_fits(monkeypatch, lambda *_: fitted.client.delete("/users/ada"))
+    fitted.refit()
+    with fitted.database.read() as connection:
+        assert connection.exec_driver_sql("SELECT count(*) FROM fits").scalar() == 2
+
+
+def test_a_stalled_worker_cannot_publish_over_its_successor(fitted):
+    stalled = claim(fitted.database, "returns")
+    assert claim(fitted.database, "returns") is None
+    with fitted.database.write() as connection:
+        connection.execute(update(tables.jobs).values(expires_at=1))
+    assert claim(fitted.database, "returns") is not None
+    with pytest.raises(LeaseLost):
+        fitted.job.new_generation(stalled)
+    stalled.release()
+    with fitted.database.read() as connection:
+        assert job_state(connection, "returns").held
+
+
+def test_generations_follow_growth_item_changes_and_the_day(fitted):
+    def due(seconds):
+        with fitted.database.read() as connection:
+            return generation_is_due(connection, None, times.now() + seconds * times.SECOND)
+
+    fitted.post("/items", {"item_id": "i00", "available": False})
+    assert not due(9 * DAY)
+    fitted.post("/events", event("ada", "i01"))
+    assert (due(3_600), due(DAY)) == (False, True)
+    fitted.post("/items", {"item_id": "i00", "title": "New"})
+    assert (due(-60), due(3_600)) == (False, True)
+    fitted.post("/events", [event("ada", "i01", second) for second in range(40)])
+    assert due(-60)
+
+
+def test_new_settings_start_a_generation(fitted, start_service):
+    assert not start_service().work()
+    assert start_service(visit_gap_minutes=5).work()
+
+
+def test_shards_give_the_same_fits_as_one_batch(fitted, monkeypatch):
+    whole = model(fitted, "cy")
+    monkeypatch.setattr(returns, "SHARD_ROWS", 10)
+    fitted.refit()
+    assert model(fitted, "cy")["utility"] == pytest.approx(whole["utility"], abs=0.01)
+
+    fitted.post("/events", [event(user, "i03", 41 * DAY) for user in ("ada", "bob", "cy")])
+    while fitted.work():
+        pass
+    assert [model(fitted, user)["visits"] for user in ("ada", "bob", "cy")] == [61] * 3
+
+
+def test_a_new_vector_space_is_served_only_with_its_fits(fitted):
+    before = fitted.get("/recommend/ada")
+    fitted.post("/items", [{"item_id": f"i{i:02}", "vector": [1, i]} for i in range(20)])
+    assert fitted.get("/recommend/ada") == before
+    fitted.refit()
+    assert len(model(fitted, "ada")["utility"]) == 2
