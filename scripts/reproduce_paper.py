@@ -1,4 +1,4 @@
-"""Redoes sections 4.1 to 4.4 of "System-2 Recommenders" (arXiv 2406.01611) and draws its figures."""
+"""Redoes sections 4.1 to 4.4 of "System-2 Recommenders" (arXiv 2406.01611), with its figures."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -105,7 +105,8 @@ def main() -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     sizes = [1_000 * 4**power for power in range(6)]
-    panel(left, "4.1 Error by sample size", "visits", sizes, sample_size, ERRORS, seeds)
+    # One run's error is a fifth above or below the mean, so this panel takes more of them.
+    panel(left, "4.1 Error by sample size", "visits", sizes, sample_size, ERRORS, 8 * seeds)
     panel(right, "4.2 Error by gap in decays", "β¹ − β²", range(5), decay_gap, ERRORS, seeds)
     left.set(xscale="log", yscale="log", ylabel="relative error")
     figure.savefig(options.out / "paper-figure-1.png", dpi=100)

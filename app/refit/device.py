@@ -1,5 +1,7 @@
 """Where and how torch runs."""
 
+import os
+
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -7,6 +9,8 @@ from app.errors import OperatorError
 
 
 def choose_device(setting: str | None) -> torch.device:
+    # Huge pages: otherwise a long history's fit spends half its time in page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     device = torch.device(setting or ("cuda" if torch.cuda.is_available() else "cpu"))
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise OperatorError(f"SYSTEM2_DEVICE is {setting}, but torch finds no such CUDA device")

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from intensify import Hawkes, SumExponentialKernel
+from intensify import Hawkes, SumExponentialKernel  # type: ignore[attr-defined, unused-ignore]
 
 from app.arrays import offsets_of
 from app.hawkes.histories import Histories
@@ -62,10 +62,8 @@ def run(options: Namespace) -> None:
     for visits, n_users in CASES:
         histories = exact_histories(visits, n_users, options.seed)
         bare = replace(histories, contents=histories.contents[:, :0])
-        fits = [
-            partial(fit_intensify, histories),
-            *(partial(fit_paper, h, cpu) for h in (histories, bare)),
-        ]
+        fits: list[Callable[[], object]] = [partial(fit_intensify, histories)]
+        fits += [partial(fit_paper, own, cpu) for own in (histories, bare)]
         peer, *ours = (len(histories.times) / cpu_seconds(fit) / 1000 for fit in fits)
 
         fitted = fit_paper(histories, cpu)
