@@ -13,7 +13,9 @@ x-system2: &system2
     SYSTEM2_VISIT_GAP_MINUTES:
     SYSTEM2_EVENT_WEIGHTS:
     SYSTEM2_OBJECTIVE:
+    SYSTEM2_UTILITY_WEIGHT:
     SYSTEM2_EXCLUDE_SEEN:
+    SYSTEM2_LOG_LEVEL:
   depends_on:
     postgres:
       condition: service_healthy

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,18 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+Number = TypeVar("Number", bound=np.number[Any])
 
 
 def unit(vectors: Floats) -> Floats:
     """Scale along the last axis to length 1. A zero vector stays zero."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def dot(vectors: Floats, direction: Floats) -> Floats:
+    """Each row's product with the direction. Unlike BLAS, this rounds equal rows equally."""
+    return np.einsum("id,d->i", vectors, direction)
 
 
 def offsets_of(counts: Ints) -> Ints:
@@ -33,6 +39,15 @@ def take_runs(offsets: Ints, runs: Ints) -> tuple[Ints, Ints]:
     counts = offsets[runs + 1] - offsets[runs]
     taken = offsets_of(counts)
     return np.repeat(offsets[runs] - taken[:-1], counts) + np.arange(taken[-1]), taken
+
+
+def sum_runs(values: NDArray[Number], offsets: Ints) -> NDArray[Number]:
+    """The sum of each run along the first axis; zero for an empty run."""
+    totals = np.zeros((len(offsets) - 1, *values.shape[1:]), values.dtype)
+    filled = np.diff(offsets) > 0
+    if filled.any():
+        totals[filled] = np.add.reduceat(values, offsets[:-1][filled])
+    return totals
 
 
 def batches(costs: Ints, budget: int) -> Iterator[Ints]:

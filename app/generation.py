@@ -1,27 +1,47 @@
 """What the worker publishes and the API serves, and how it is laid out in the database."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.arrays import Floats, Ints
+from app.hawkes.histories import Prior
+from app.hawkes.population import Population
+from app.nextitem.quick import QuickModel
+from app.sessions.clock import Clock
+
+FORECAST_DAYS = 7
+T = TypeVar("T")
 
 
 @cache
 def user_model_type(dimensions: int) -> np.dtype[np.void]:
     """One user's model. Its bytes are what the fits table holds."""
+    pairs = ("decays", "levels", "strengths", "unspent")  # as in ReturnModels and Outlook
     return np.dtype(
         [
             ("visits", "<i8"),
-            ("base_rate", "<f8"),
-            ("decays", "<f8", (2,)),
-            ("levels", "<f8", (2,)),
+            *[(name, "<f8") for name in ("base_rate", "pause", "utility_error", "expected_visits")],
+            *[(name, "<f8", (2,)) for name in pairs],
             ("vectors", "<f4", (2, dimensions)),
         ]
     )
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """All that fitting a user needs, besides their visits and the item vectors."""
+
+    pooled: bool
+    directions: (
+        Floats  # (dimensions, directions) orthonormal; return times move vectors along these
+    )
+    clock: Clock
+    timing: Prior
+    population: Population
 
 
 @dataclass(frozen=True)
@@ -29,20 +49,27 @@ class Generation:
     """Everything that users share. Item arrays have a row for each item key."""
 
     space: int  # the catalogue's vector space when this was fitted
-    horizon: int  # the log's newest event
     item_vectors: Floats  # (items, dimensions) unit length, or zero where nothing places an item
-    directions: Floats  # (dimensions, fitted dimensions) orthonormal
-    popularity: Floats  # (items,)
     first_event_at: Ints  # (items,)
-    population: NDArray[np.void]  # (1,) the typical user's model; (0,) before anyone has visited
-
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        return {name: np.asarray(value) for name, value in asdict(self).items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
-        values: dict[str, Any] = {k: v.item() if v.ndim == 0 else v for k, v in arrays.items()}
-        return cls(**values)
+    estimator: Estimator
+    quick: QuickModel
+    typical: NDArray[np.void]  # (1,) the typical user's model; (0,) before anyone has visited
+    forecast_from: int
+    forecast: Floats  # (FORECAST_DAYS, 2) expected visits and active users
 
     def user_model(self, stored: bytes) -> np.void:
-        return np.frombuffer(stored, self.population.dtype)[0]
+        return np.frombuffer(stored, self.typical.dtype)[0]
+
+
+def to_arrays(value: Any, name: str = "") -> dict[str, NDArray[Any]]:
+    """Nested dataclasses as named arrays, which load without running any code."""
+    if not is_dataclass(value):
+        return {name: np.asarray(value)}
+    parts = (to_arrays(getattr(value, f.name), f"{name}.{f.name}") for f in fields(value))
+    return {name: array for part in parts for name, array in part.items()}
+
+
+def from_arrays(kind: type[T], arrays: dict[str, NDArray[Any]], name: str = "") -> T:
+    if not is_dataclass(kind):
+        return arrays[name].item() if arrays[name].ndim == 0 else arrays[name]  # type: ignore[return-value]
+    return kind(*(from_arrays(f.type, arrays, f"{name}.{f.name}") for f in fields(kind)))  # type: ignore[arg-type]

@@ -10,6 +10,8 @@ from typing_extensions import TypedDict
 
 from app import times
 
+VECTOR_TYPE = np.dtype("<f4")  # how a supplied vector is stored
+
 MAX_BATCH = 10_000
 MAX_ID_LENGTH = 512
 MAX_TITLE_LENGTH = 2_000

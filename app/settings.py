@@ -19,12 +19,14 @@ class Settings(BaseSettings):
 
     database_url: SecretStr = SecretStr("sqlite:///system2.db")
     api_key: SecretStr | None = None
-    estimator: Literal["paper"] = "paper"
+    estimator: Literal["pooled", "paper"] = "pooled"
     device: str | None = Field(None, pattern=r"^(cpu|cuda(:\d+)?)$")
     visit_gap_minutes: float = Field(30, ge=0, le=525_600)
     event_weights: Annotated[Json[dict[str, Weight]] | None, NoDecode] = None
     objective: Objective | None = None
+    utility_weight: float = Field(1.0, ge=0, le=1e6)
     exclude_seen: bool = False
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property
     def api_keys(self) -> list[str]:

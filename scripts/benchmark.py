@@ -5,7 +5,14 @@ import importlib
 from pathlib import Path
 
 # Each names a module in scripts/benchmarks, and whether it reads real logs.
-PARTS = {"fit": False, "real_service": True}
+PARTS = {
+    "fit": False,
+    "worlds": False,
+    "nulls": False,
+    "exploration": False,
+    "real_models": True,
+    "real_service": True,
+}
 
 
 def main() -> None:

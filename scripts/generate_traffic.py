@@ -10,7 +10,8 @@ import httpx
 from app.cli import whole_number
 from app.errors import OperatorError
 from app.traffic.client import Trial, holds_real_data, run_trial
-from app.traffic.report import describe, plot
+from app.traffic.loop import run_loop
+from app.traffic.report import describe, describe_loop, plot, plot_loop
 from app.traffic.worlds import WORLDS
 
 
@@ -20,11 +21,12 @@ def main() -> None:
     )
     parser.add_argument("--url", default="http://127.0.0.1:8000", help="the service")
     parser.add_argument("--world", choices=WORLDS, default="bait", help="see docs/simulation.md")
-    parser.add_argument("--users", type=whole_number(1, 100_000), default=12, help="how many")
-    parser.add_argument("--days", type=whole_number(1, 20_000), default=12_000, help="up to today")
+    parser.add_argument("--users", type=whole_number(1, 100_000), default=500, help="how many")
+    parser.add_argument("--days", type=whole_number(1, 20_000), default=180, help="up to today")
     parser.add_argument("--items", type=whole_number(1, 100_000), default=1_000, help="how many")
     parser.add_argument("--seed", type=whole_number(0, 2**32), default=0, help="of the world")
     parser.add_argument("--plot", type=Path, default=Path("traffic.png"), help="image to write")
+    parser.add_argument("--closed-loop", action="store_true", help="users open what is recommended")
     parser.add_argument("--force", action="store_true", help="even if the service holds other data")
     options = parser.parse_args()
     if not options.plot.absolute().parent.is_dir():
@@ -39,9 +41,12 @@ def main() -> None:
                 "this service holds other data, and synthetic items would enter its lists: "
                 "use an empty one, or pass --force"
             )
-        findings = run_trial(client, trial)
-    print(describe(findings))
-    plot(findings, options.plot)
+        if options.closed_loop:
+            print(describe_loop(outcomes := run_loop(client, trial)))
+            plot_loop(outcomes, options.plot)
+        else:
+            print(describe(findings := run_trial(client, trial)))
+            plot(findings, options.plot)
     print(f"\nPlot written to {options.plot}")
 
 

@@ -4,8 +4,8 @@ from sqlalchemy import update
 
 from app import times
 from app.refit import returns
+from app.refit.estimators import UserFitter
 from app.refit.schedule import generation_is_due
-from app.refit.users import UserFitter
 from app.store import tables
 from app.store.jobs import LeaseLost, claim, job_state
 from tests.samples import DAY, arrival, event, shop
@@ -50,7 +50,7 @@ def test_a_retry_causes_no_refit(fitted):
     assert not fitted.work()
 
 
-@pytest.mark.parametrize("estimator", ["paper"])
+@pytest.mark.parametrize("estimator", ["pooled", "paper"])
 def test_ties_empty_visits_and_impressions_fit(start_service, estimator):
     service = start_service(estimator=estimator)
     moments = list(zip([0, 60, 60, 60, 3600], "abcde", strict=True))
@@ -93,7 +93,7 @@ def test_a_failed_fit_keeps_the_last_model_and_stops_nobody(fitted, monkeypatch,
 
 def test_a_failed_generation_leaves_the_last_one_serving(fitted, monkeypatch):
     before = fitted.get("/recommend/ada")
-    monkeypatch.setattr(returns, "place_items", lambda *_: 1 / 0)
+    monkeypatch.setattr(returns, "learn_shared", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fitted.refit()
     fitted.memory.forget()

@@ -41,7 +41,7 @@ class Guard:
             scheme, _, key = headers.get("authorization", "").partition(" ")
             if scope["path"] in OPEN_PATHS or (scheme.lower() == "bearer" and self._accepts(key)):
                 return None
-            detail = "send the API key as the header Authorization: Bearer KEY"
+            detail = "wrong API key" if key else "send the API key as Authorization: Bearer KEY"
             return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
         host, origin = headers.get("host", ""), headers.get("origin")
         if _is_local(host) and origin in (None, f"http://{host}", f"https://{host}"):

@@ -34,6 +34,8 @@ async def refit(
 ) -> dict[str, str]:
     """Ask a worker for a new generation."""
     service = service_of(request)
+    if (await request.body()).strip() not in (b"", b"{}"):
+        raise HTTPException(422, "this route takes no body: put `wait` and `model` in the query")
     ticket = await run_in_threadpool(request_generation, service.database, query.model)
     worker_seen_at = time.monotonic()
     while not await request.is_disconnected():
@@ -57,7 +59,7 @@ async def refit(
 
 @router.get("/status", dependencies=[Depends(no_parameters)])
 def status(request: Request) -> Status:
-    return status_reply(service_of(request).database)
+    return status_reply(service_of(request).memory)
 
 
 @router.get("/healthz")

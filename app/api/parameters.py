@@ -36,6 +36,7 @@ class OrderParameters(Parameters):
     objective: Objective | None = None
     temperature: float = Field(0, ge=0, description="Above 0, the list is drawn by softmax.")
     seed: int | None = Field(None, ge=0, lt=2**64, description="Makes a draw repeatable.")
+    recent: FilterValues = Field([], description="Items just seen, oldest first. Not stored.")
 
 
 class RecommendParameters(ListParameters, OrderParameters):

@@ -11,6 +11,7 @@ from app.records import Id
 from app.serving import lists, lookups
 from app.serving.lists import Page
 from app.serving.replies import ItemList, ItemReply, Ranking, Recommendation, Sessions, UserReply
+from app.serving.scores import Ask
 
 router = APIRouter(tags=["read"])
 
@@ -24,8 +25,8 @@ def recommend(
     settings = service.settings
     page = Page(query.n, query.offset, query.temperature, query.seed)
     exclude_seen = settings.exclude_seen if query.exclude_seen is None else query.exclude_seen
-    objective = query.objective or settings.objective
-    reply = lists.recommend(service.memory, user_id, objective, page, query.filters, exclude_seen)
+    ask = Ask(user_id, query.objective or settings.objective, settings.utility_weight, query.recent)
+    reply = lists.recommend(service.memory, ask, page, query.filters, exclude_seen)
     LISTS.labels(reply["source"]).inc()
     return reply
 
@@ -35,8 +36,11 @@ def rank(request: Request, body: RankRequest) -> Ranking:
     """Order the caller's own candidates."""
     service = service_of(request)
     page = Page(len(body.items), 0, body.temperature, body.seed)
-    objective = body.objective or service.settings.objective
-    reply = lists.rank(service.memory, body.user_id, objective, page, body.items)
+    settings = service.settings
+    ask = Ask(
+        body.user_id, body.objective or settings.objective, settings.utility_weight, body.recent
+    )
+    reply = lists.rank(service.memory, ask, page, body.items)
     LISTS.labels(reply["source"]).inc()
     return reply
 

@@ -8,7 +8,7 @@ from app.errors import OperatorError
 from app.traffic.client import Trial, run_trial
 from app.traffic.report import describe
 
-DEMO = Trial(world="bait", users=12, days=12_000, items=1_000, seed=1)
+DEMO = Trial(world="bait", users=2_000, days=90, items=1_000, seed=1)
 
 
 def run(port: int | None) -> None:
@@ -18,7 +18,7 @@ def run(port: int | None) -> None:
         raise OperatorError(f"port {port} is in use")
     with (
         tempfile.TemporaryDirectory(prefix="system2-demo-") as folder,
-        local_service(f"sqlite:///{folder}/demo.db", port=chosen) as service,
+        local_service(f"sqlite:///{folder}/demo.db", port=chosen, log_level="warning") as service,
     ):
         print(f"\n{describe(run_trial(service.client, DEMO))}\n")
         print(f"The service stays up at {service.url} until you press Ctrl-C. Try:")

@@ -14,7 +14,8 @@ from app.store.jobs import claim, job_state
 
 def run(model: str) -> None:
     unwind_on_sigterm()
-    settings, database = start(logging.WARNING)
+    settings, database = start()
+    logging.getLogger("app").setLevel(logging.WARNING)  # the progress bar says the rest
     job = ReturnsJob(database, settings, choose_device(settings.device))
     started = time.monotonic()
     with tqdm(desc="waiting for the job", unit=" users") as bar:

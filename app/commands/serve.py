@@ -48,6 +48,7 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
                 port=port,
                 workers=workers,
                 access_log=False,
+                log_level=settings.log_level,
                 timeout_graceful_shutdown=STOP_SECONDS,
             )
 

@@ -12,10 +12,10 @@ from app.store.database import Database
 from app.store.migrate import open_database
 
 
-def start(log_level: int = logging.INFO) -> tuple[Settings, Database]:
+def start() -> tuple[Settings, Database]:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s %(message)s")
-    logging.getLogger("app").setLevel(log_level)
     settings = load_settings()
+    logging.getLogger("app").setLevel(settings.log_level.upper())
     return settings, open_database(settings.database_url.get_secret_value())
 
 

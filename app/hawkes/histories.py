@@ -62,3 +62,11 @@ class ReturnModels:
 
     def take(self, users: Ints) -> Self:
         return type(self)(*(getattr(self, field.name)[users] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A normal distribution over the parameter rows that likelihood.py describes."""
+
+    mean: Floats  # (parameters,)
+    covariance: Floats  # (parameters, parameters)

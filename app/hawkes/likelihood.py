@@ -5,6 +5,7 @@ A user's parameters are one row:
     [log base_rate, log impulse decay, log utility decay, impulse weights, utility weights]
 
 where a component's weights are [level, vector], so that strength = weights · [1, content / 4].
+The row holds each level as its logarithm.
 """
 
 from dataclasses import dataclass
@@ -17,14 +18,16 @@ from app.arrays import Floats
 from app.hawkes.histories import Histories, ReturnModels
 from app.hawkes.tiles import Tiles, accumulate, tile
 
-BASE_RATE, DECAYS, LOGS, WEIGHTS = 0, slice(1, 3), slice(0, 3), slice(3, None)
+BASE_RATE, DECAYS, WEIGHTS = 0, slice(1, 3), slice(3, None)
 
-# exp() is slow, and its result meaningless in float32, far below this exponent.
-LOWEST_EXPONENT = -40.0
+
+def logarithms(n_parameters: int) -> list[int]:
+    """The columns that hold logarithms: the base rate, the decays and the levels."""
+    return [0, 1, 2, 3, 3 + (n_parameters - 3) // 2]
 
 
 def to_rows(models: ReturnModels) -> Floats:
-    weights = np.concatenate([models.levels[:, :, None], models.vectors], axis=2)
+    weights = np.concatenate([np.log(models.levels)[:, :, None], models.vectors], axis=2)
     logs = np.log(np.column_stack([models.base_rates, models.decays]))
     return np.column_stack([logs, weights.reshape(len(logs), -1)])
 
@@ -32,7 +35,7 @@ def to_rows(models: ReturnModels) -> Floats:
 def from_rows(rows: Floats) -> ReturnModels:
     weights = rows[:, WEIGHTS].reshape(len(rows), 2, -1)
     base_rates, decays = np.exp(rows[:, BASE_RATE]), np.exp(rows[:, DECAYS])
-    return ReturnModels(base_rates, decays, weights[:, :, 0], weights[:, :, 1:])
+    return ReturnModels(base_rates, decays, np.exp(weights[:, :, 0]), weights[:, :, 1:])
 
 
 @dataclass(frozen=True)
@@ -52,15 +55,13 @@ def evaluate(tiles: Tiles, rows: Tensor) -> Evaluation:  # rows: (users, paramet
     """
     n_users, n_parameters = rows.shape
     n_slots, n_features, n_tiles = tiles.features.shape
-    by_tile = torch.cat([rows[:, LOGS].exp(), rows[:, WEIGHTS]], 1).float()[tiles.owners]
-    by_tile = by_tile.T.contiguous()  # (parameters, tiles)
+    logs, plain = logarithms(n_parameters), rows.clone()
+    plain[:, logs] = rows[:, logs].exp()
+    by_tile = plain.float()[tiles.owners].T.contiguous()  # (parameters, tiles)
     base_rate, decay = by_tile[BASE_RATE], by_tile[DECAYS]
     weights = by_tile[WEIGHTS].view(2, n_features, n_tiles)
 
-    exponents = tiles.waits[:, None] * -decay  # (slots, 2, tiles)
-    kept = exponents.clamp_(min=LOWEST_EXPONENT).exp()
-    carried = (tiles.elapsed[:, None] * -decay).clamp_(min=LOWEST_EXPONENT).exp_()
-    carried.index_fill_(2, tiles.offsets[:-1], 0)
+    exponents, kept, carried = tiles.fading(decay)
 
     # One row for each parameter's d log rate, and a last row that sums them into the gradient.
     slopes = by_tile.new_empty(n_slots, n_parameters + 1, n_tiles)
@@ -76,8 +77,9 @@ def evaluate(tiles: Tiles, rows: Tensor) -> Evaluation:  # rows: (users, paramet
 
     last = tiles.offsets[1:] - 1
     spent = tiles.feature_totals[:, None] - excitation[-1][..., last].permute(2, 0, 1)
-    base_visits = rows[:, BASE_RATE].exp() * tiles.spans
-    expected_visits = base_visits + (spent.flatten(1) * rows[:, WEIGHTS]).sum(1)
+    base_visits = plain[:, BASE_RATE] * tiles.spans
+    expected_visits = base_visits + (spent.flatten(1) * plain[:, WEIGHTS]).sum(1)
+    spent[:, :, 0] *= plain[:, logs[3:]]
     expected_slopes = torch.cat(
         [base_visits[:, None], -pull_slope[-1][:, last].T, spent.flatten(1)], 1
     )
@@ -92,6 +94,7 @@ def evaluate(tiles: Tiles, rows: Tensor) -> Evaluation:  # rows: (users, paramet
     torch.mul(share, base_rate, out=slopes[:, BASE_RATE])
     torch.mul(pull.add_(pull_slope), component_share, out=slopes[:, DECAYS])
     excitation.mul_(component_share[:, :, None])
+    excitation[:, :, 0].mul_(weights[:, 0])
 
     by_slot = slopes.view(-1, n_tiles).T.contiguous().view(n_tiles, n_slots, -1)
     products = torch.bmm(by_slot.mT, by_slot)

@@ -19,9 +19,9 @@ def unprompted_visits(
 
 
 def caused_visits(
-    models: ReturnModels, users: Ints, times: Floats, contents: Floats, rng: np.random.Generator
+    models: ReturnModels, users: Ints, times: Floats, strengths: Floats, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:  # users and times of the visits that these cause directly
-    counts = rng.poisson(models.strengths(users, contents).clip(min=0))  # (visits, 2)
+    counts = rng.poisson(strengths.clip(min=0))  # (visits, 2)
     causes, components = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), 2)
     waits = rng.exponential(1 / models.decays[users[causes], components])
     return users[causes], times[causes] + waits

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from app.arrays import Floats, batches
-from app.hawkes.histories import Histories
-from app.hawkes.likelihood import LOGS, WEIGHTS, evaluate
+from app.hawkes.histories import Histories, Prior
+from app.hawkes.likelihood import WEIGHTS, Evaluation, evaluate, logarithms
 from app.hawkes.tiles import Tiles, tile
 
 TOLERANCE_NATS = 0.005
@@ -27,7 +27,8 @@ class Problem:
     start: Floats
     lower: Floats
     upper: Floats
-    vectors_within_unit_ball: bool
+    vectors_within_unit_ball: bool = False
+    prior: Prior | None = None
 
 
 @dataclass
@@ -64,16 +65,28 @@ def maximise(
         )
         with torch.inference_mode():
             tiles = tile(histories.take(users), device)
-            best = _climb(tiles, start, lower, upper, problem.vectors_within_unit_ball, tolerance)
+            best = _climb(tiles, start, lower, upper, problem, tolerance)
         solution[users] = best.cpu().numpy()
     return solution
 
 
+def _posterior(tiles: Tiles, rows: Tensor, prior: Prior | None) -> Evaluation:
+    """The log-likelihood plus the log of the prior, up to a constant."""
+    result = evaluate(tiles, rows)
+    if prior is None:
+        return result
+    precision = torch.as_tensor(np.linalg.inv(prior.covariance), device=rows.device)
+    away = rows - torch.as_tensor(prior.mean, device=rows.device)
+    pull = away @ precision
+    value = result.value - (pull * away).sum(1) / 2
+    return Evaluation(value, result.gradient - pull, result.information + precision)
+
+
 def _climb(
-    tiles: Tiles, start: Tensor, lower: Tensor, upper: Tensor, in_ball: bool, tolerance: float
+    tiles: Tiles, start: Tensor, lower: Tensor, upper: Tensor, problem: Problem, tolerance: float
 ) -> Tensor:
-    best = start.clamp(lower, upper)
-    first = evaluate(tiles, best)
+    best, in_ball = start.clamp(lower, upper), problem.vectors_within_unit_ball
+    first = _posterior(tiles, best, problem.prior)
     state = _Climbers(
         torch.arange(len(best), device=best.device),
         best.clone(),
@@ -97,7 +110,7 @@ def _climb(
             state, tiles = state.take(chosen), tiles.take(chosen)
             trial, promised, climbing = trial[chosen], promised[chosen], climbing[chosen]
 
-        reached = evaluate(tiles, trial)
+        reached = _posterior(tiles, trial, problem.prior)
         gained = (reached.value - state.value).nan_to_num(-1, -1, -1)
         kept_promise = gained / promised.abs()
         factor = torch.where(kept_promise > 0.6, 0.3, torch.where(kept_promise > 0.25, 1.0, 4.0))
@@ -123,7 +136,8 @@ def _propose(state: _Climbers, in_ball: bool) -> tuple[Tensor, Tensor]:
     # The share of the diagonal outweighs the float32 rounding in the information.
     ridge = state.information.diagonal(dim1=1, dim2=2) * 1e-5 + state.damping[:, None]
     # Outer products vanish where a rate is tiny; this keeps a step in a logarithm below about 1.
-    ridge[:, LOGS] += gradient[:, LOGS].abs()
+    logs = logarithms(rows.shape[1])
+    ridge[:, logs] += gradient[:, logs].abs()
     ridge += pinned * PINNED
 
     if in_ball:

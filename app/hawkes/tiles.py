@@ -5,18 +5,20 @@ into tiles of equal length. Tiles lie on the last axis, so every step of a recur
 operation on contiguous memory.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from app.arrays import Ints, offsets_of, owners_of, take_runs
+from app.arrays import Floats, Ints, offsets_of, owners_of, take_runs
 from app.hawkes.histories import CONTENT_SCALE, Histories
 
 # Excitation that has decayed below this share changes no float32 sum.
 NEGLIGIBLE = 1e-14
+# exp() is slow far below this exponent.
+LOWEST_EXPONENT = -40.0
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class Tiles:
         totals, spans = self.feature_totals[users], self.spans[users]
         return Tiles(waits, elapsed, returns, features, totals, spans, *_layout(offsets, users))
 
+    def fading(self, decay: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # decay: (2, tiles)
+        """The exponents, then `kept` and `carried` for accumulate(); all (slots, 2, tiles)."""
+        exponents = (self.waits[:, None] * -decay).clamp_(min=LOWEST_EXPONENT)
+        carried = (self.elapsed[:, None] * -decay).clamp_(min=LOWEST_EXPONENT).exp_()
+        return exponents, exponents.exp(), carried.index_fill_(2, self.offsets[:-1], 0)
+
     def sum_by_user(self, values: Tensor) -> Tensor:  # (tiles, columns) -> (users, columns)
         return _sum_runs(values, self.offsets)
 
@@ -57,6 +65,30 @@ def _layout(offsets: Ints, like: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def tile(histories: Histories, device: torch.device) -> Tiles:
+    return _tile(histories, device)[0]
+
+
+def faded_sums(
+    histories: Histories,
+    amounts: Floats,  # (visits, 2)
+    decays: Floats,  # (users, 2)
+    device: torch.device,
+) -> tuple[Floats, Floats]:  # at each visit (visits, 2), and at each horizon (users, 2)
+    """The sum over strictly earlier visits of amount * exp(-decay * age)."""
+    tiles, places = _tile(replace(histories, contents=amounts / CONTENT_SCALE), device)
+    decay = torch.as_tensor(decays.astype(np.float32), device=device)[tiles.owners].T.contiguous()
+    _, kept, carried = tiles.fading(decay)
+    sums = tiles.features[:, 1:] * kept
+    accumulate(sums, kept, carried)
+    by_place = sums.permute(2, 0, 1).reshape(-1, 2).cpu().numpy()
+    ends = tiles.offsets.cpu().numpy()[1:] * len(sums) - 1
+    at_horizons = by_place[ends].astype(np.float64)
+    by_place[ends] = 0  # a user's first slot follows the previous user's last
+    return by_place.take(places - 1, axis=0).astype(np.float64), at_horizons
+
+
+def _tile(histories: Histories, device: torch.device) -> tuple[Tiles, Ints]:
+    """The tiles, and each visit's place: its tile times the tile length, plus its slot."""
     times, starts = histories.times, histories.offsets[:-1]
     if not all(np.isfinite(part).all() for part in (times, histories.contents, histories.horizons)):
         raise ValueError("a visit's time or content is not finite")
@@ -92,7 +124,7 @@ def tile(histories: Histories, device: torch.device) -> Tiles:
     features = features.view(len(waits), length, -1)
 
     offsets, owners = _layout(tile_offsets, waits)
-    return Tiles(
+    tiles = Tiles(
         waits=waits.T.contiguous(),
         elapsed=waits.cumsum(1).T.contiguous(),
         returns=padded_returns.T.contiguous(),
@@ -102,6 +134,7 @@ def tile(histories: Histories, device: torch.device) -> Tiles:
         offsets=offsets,
         owners=owners,
     )
+    return tiles, places[slot_of_visit]
 
 
 def accumulate(

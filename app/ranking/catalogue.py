@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -12,8 +13,12 @@ NEVER = np.iinfo(np.int64).max
 UNSET = np.iinfo(np.int64).min
 
 
-def _none(kind: type = np.int64) -> Ints:
-    return np.zeros(0, kind)
+def _none() -> Ints:
+    return np.zeros(0, np.int64)
+
+
+def _no_flags() -> Bools:
+    return np.zeros(0, bool)
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,10 @@ class Catalogue:
     keys: dict[str, int] = field(default_factory=dict)
     id_ranks: Ints = field(default_factory=_none)  # each item's place in id order, to break ties
     curated: bool = False
-    posted: Bools = field(default_factory=lambda: np.zeros(0, bool))
-    offered: Bools = field(default_factory=lambda: np.zeros(0, bool))  # neither hidden nor deleted
-    deleted: Bools = field(default_factory=lambda: np.zeros(0, bool))
+    posted: Bools = field(default_factory=_no_flags)
+    offered: Bools = field(default_factory=_no_flags)  # neither hidden nor deleted
+    supplied: Bools = field(default_factory=_no_flags)  # has a vector of the caller's
+    deleted: Bools = field(default_factory=_no_flags)
     created_at: Ints = field(default_factory=_none)
     published_at: Ints = field(default_factory=_none)  # or UNSET
     expires_at: Ints = field(default_factory=_none)  # or NEVER
@@ -44,6 +50,16 @@ class Catalogue:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def unplaced(self) -> Ints:
+        """The items that have no vector at all."""
+        return np.flatnonzero(~self.vectors.any(axis=1))
+
+    @cached_property
+    def mostly_supplied(self) -> bool:
+        listed = self.offered & (self.posted | (not self.curated))
+        return bool(2 * (self.supplied & listed).sum() > listed.sum())
 
     def live(self, now: int) -> Bools:
         return self.offered & (self.published_at <= now) & (self.expires_at > now)

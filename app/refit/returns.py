@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
@@ -11,24 +11,26 @@ from sqlalchemy import Connection
 
 from app import times
 from app.arrays import batches
-from app.generation import Generation, user_model_type
-from app.ranking.catalogue import NEVER
+from app.generation import to_arrays, user_model_type
+from app.refit.estimators import UserFitter
+from app.refit.isolation import Outcome, fit_apart
 from app.refit.schedule import generation_is_due
-from app.refit.shared import ITEM_COLUMNS, fitted_directions, place_items
-from app.refit.users import Outcome, UserFitter, fit_apart
+from app.refit.shared import ITEM_COLUMNS, Descriptions, learn_shared
 from app.serving.snapshot import Snapshot, refreshed
-from app.sessions.visits import Visits, join
+from app.sessions.clock import Clock
+from app.sessions.visits import join
 from app.settings import Settings
 from app.store import fits, generations
 from app.store.database import Database
 from app.store.fits import Fit, Roster
 from app.store.items import catalogue_state, items_since
-from app.store.jobs import Lease, job_state
+from app.store.jobs import Lease, job_state, request_generation
 from app.store.log import read_visits
 
 SHARD_ROWS = 200_000
 USER_COST_ROWS = 20  # a user takes about as much memory as this many rows
 PENDING_USERS_PER_ROUND = 5_000
+FORECAST_SAMPLE = 30_000
 
 Progress = Callable[[str, int, int], None]  # stage, users done, users in all
 
@@ -44,7 +46,11 @@ class ReturnsJob:
         # Checked only until it has matched once, or two differently set workers would never rest.
         self._recipe_to_check: str | None = self._recipe
         self._snapshot = Snapshot()
-        self._newest_event = 0
+        self._pooled = settings.estimator == "pooled"
+        self._clock_of, self._clock = (
+            0,
+            Clock(),
+        )  # a generation, and its clock up to the latest visit
         self._last_pending_key = 0
 
     def has_work(self) -> bool:
@@ -74,9 +80,14 @@ class ReturnsJob:
             if generation is None or roster.keys.size == 0:
                 return
             visits = read_visits(connection, roster.keys, self._rules)
-        self._newest_event = max(self._newest_event, generation.horizon, visits.newest)
-        vectors = snapshot.catalogue.vectors
-        fitter = UserFitter(vectors, generation.directions, self._newest_event, self._device)
+        if self._clock_of != snapshot.generation_id:
+            self._clock_of, self._clock = snapshot.generation_id, generation.estimator.clock
+        outages = len(self._clock.outages)
+        self._clock = self._clock.extended(np.append(visits.starts, visits.newest))
+        if len(self._clock.outages) > outages:  # only a generation stores it for other workers
+            request_generation(self._database, self.name)
+        estimator = replace(generation.estimator, clock=self._clock)
+        fitter = UserFitter(estimator, snapshot.catalogue.vectors, self._device)
         outcome = fit_apart(fitter, visits)
         batch = self._fits(roster, outcome, can_keep_last=True)
         with lease.write() as connection:
@@ -103,7 +114,7 @@ class ReturnsJob:
             ticket = job_state(connection, self.name).requested
             self._snapshot = refreshed(self._snapshot, connection)
             roster, state = fits.active_users(connection), catalogue_state(connection)
-            items = items_since(connection, 0, *ITEM_COLUMNS)
+            items = Descriptions.of(items_since(connection, 0, *ITEM_COLUMNS))
             shards = _shards(roster)
             parts, loaded = [], 0
             for shard in shards:
@@ -111,13 +122,14 @@ class ReturnsJob:
                 progress("loading", loaded := loaded + len(shard.keys), len(roster.keys))
 
         visits, served = join(parts), self._snapshot.generation
-        popularity = visits.item_weights(len(items))
-        vectors = place_items(items, visits, served.item_vectors if served else None)
-        directions = fitted_directions(vectors, popularity)
-        fitter = UserFitter(vectors, directions, visits.newest, self._device)
-        model_type = user_model_type(vectors.shape[1])
+        previous = served.item_vectors if served else None
+        shared = learn_shared(items, visits, previous, self._pooled, self._rules.gap, self._device)
+        fitter, model_type = (
+            shared.fitter(self._device),
+            user_model_type(shared.item_vectors.shape[1]),
+        )
         same_space = bool(
-            served and served.space == state.space and served.population.dtype == model_type
+            served and served.space == state.space and served.typical.dtype == model_type
         )
 
         failures: dict[int, str] = {}
@@ -125,25 +137,24 @@ class ReturnsJob:
         for shard, part in zip(shards, parts, strict=True):
             outcome = fit_apart(fitter, part)
             failures |= outcome.failures
-            sample += list(outcome.models.values())[:: len(shards)]
+            sample += list(outcome.models.values())[:: 1 + len(visits) // FORECAST_SAMPLE]
             batch = self._fits(shard, outcome, can_keep_last=same_space)
             with lease.write() as connection:
                 fits.save_fits(connection, generation_id, batch)
             progress("fitting", fitted := fitted + len(shard.keys), len(roster.keys))
 
-        population = _typical(np.frombuffer(b"".join(sample), model_type))
-        first_event_at = _first_events(visits, len(items))
-        generation = Generation(
-            state.space, visits.newest, vectors, directions, popularity, first_event_at, population
-        )
-        generations.save_arrays(lease, generation_id, generation.to_arrays())
+        models = np.frombuffer(b"".join(sample), model_type)
+        generation = shared.generation(state.space, models, len(visits))
+        generations.save_arrays(lease, generation_id, to_arrays(generation))
         with lease.write() as connection:
             fits.mark_fitted(connection, generation_id, None)
             facts = {"catalogue_version": state.version, "log_rows": int(roster.versions.sum())}
-            generations.serve_generation(connection, lease, generation_id, **facts)
+            generations.serve_generation(
+                connection, lease, generation_id, space=state.space, **facts
+            )
             lease.set(connection, answered=ticket, fulfilled=ticket, last_error=_describe(failures))
         logger.info("published generation=%d users=%d", generation_id, len(roster.keys))
-        self._newest_event, self._recipe_to_check = 0, None
+        self._recipe_to_check = None
         generations.drop_other_generations(lease, generation_id)
         fits.drop_other_fits(lease, generation_id)
 
@@ -170,18 +181,3 @@ def _describe(failures: dict[int, str]) -> str | None:
     if not failures:
         return None
     return f"the fit failed for {len(failures)} user(s): {next(iter(failures.values()))}"
-
-
-def _first_events(visits: Visits, n_items: int) -> np.ndarray:
-    first = np.full(n_items, NEVER)
-    np.minimum.at(first, visits.items, visits.item_times)
-    return first
-
-
-def _typical(models: np.ndarray) -> np.ndarray:
-    typical = models[:1].copy()
-    if len(models):
-        for name in ("base_rate", "decays", "levels"):
-            typical[name] = np.median(models[name], axis=0)
-        typical["vectors"] = np.average(models["vectors"], axis=0, weights=models["visits"])
-    return typical

@@ -22,7 +22,7 @@ def generation_is_due(connection: Connection, recipe: str | None, now: int) -> b
         return True
     if served is None:
         return pending > 0 or catalogue.item_count > 0
-    if recipe not in (None, served.recipe):
+    if recipe not in (None, served.recipe) or catalogue.space != served.space:
         return True
 
     growth = (served.later_rows + pending) / max(served.log_rows, 1)

@@ -1,45 +1,123 @@
-"""Learns what all users share: the item vectors and the directions that users are fitted in."""
+"""Learns what all users share, from the catalogue and the whole log."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
 
-from app.arrays import Floats
+from app import times
+from app.arrays import Bools, Floats, Ints, unit
+from app.generation import FORECAST_DAYS, Estimator, Generation
+from app.nextitem.mixing import fit_quick
+from app.nextitem.quick import QuickModel
+from app.nextitem.statistics import Openings
+from app.ranking.catalogue import NEVER
+from app.records import VECTOR_TYPE
+from app.refit.estimators import UserFitter, learn_estimator, outlook
 from app.sessions.visits import Visits
-from app.store.items import VECTOR_TYPE
 from app.vectors.factorise import leading_directions
 from app.vectors.learn import LEARNED_DIMENSIONS, align, fill_in, learn_vectors
 from app.vectors.text import text_features
 
-ITEM_COLUMNS = ("item_id", "title", "categories", "vector")
-# A fit's cost grows with the square of its dimensions, and no history could pin down many more.
-FITTED_DIMENSIONS = 16
-MOST_EXACT_DIMENSIONS = 31
+ITEM_COLUMNS = ("item_id", "title", "categories", "vector", "published_at")
+CONTENT_DIMENSIONS = 32
 
 
-def place_items(items: Sequence[Any], visits: Visits, previous: Floats | None) -> Floats:
+@dataclass(frozen=True)
+class Descriptions:
+    """What callers have said about the items, by key."""
+
+    id_ranks: Ints
+    text: sparse.csr_array  # (items, terms)
+    has_vector: Bools
+    supplied: Floats  # (items, dimensions); zero rows where there is none
+    published_at: Ints  # 0 where unknown
+
+    @staticmethod
+    def of(items: Sequence[Any]) -> "Descriptions":  # rows with ITEM_COLUMNS
+        has_vector = np.array([item.vector is not None for item in items], bool)
+        packed = np.frombuffer(b"".join(item.vector or b"" for item in items), VECTOR_TYPE)
+        supplied = np.zeros((len(items), len(packed) // max(has_vector.sum(), 1)), np.float32)
+        supplied[has_vector] = packed.reshape(has_vector.sum(), supplied.shape[1])
+        return Descriptions(
+            np.argsort(sorted(range(len(items)), key=lambda key: items[key].item_id)),
+            text_features([item.title for item in items], [item.categories for item in items]),
+            has_vector,
+            supplied,
+            np.array([item.published_at or 0 for item in items], np.int64),
+        )
+
+    def contents(self) -> Floats:
+        """Short vectors that owe nothing to the log, so that replaying it shows their worth."""
+        parts = [np.zeros((len(self.id_ranks), 0), np.float32)]
+        if self.has_vector.any():
+            centred = self.supplied - self.supplied.sum(axis=0) / self.has_vector.sum(
+                dtype=np.float32
+            )
+            centred[~self.has_vector] = 0
+            parts.append(
+                unit(centred @ leading_directions(centred[:20_000], CONTENT_DIMENSIONS)[0])
+            )
+        if self.text.nnz:
+            terms = self.text.T.astype(np.float32).tocsr()
+            directions, energies = leading_directions(terms, CONTENT_DIMENSIONS, self.id_ranks)
+            parts.append(directions * np.sqrt(energies, dtype=np.float32))
+        return unit(np.hstack(parts))
+
+
+def place_items(items: Descriptions, visits: Visits, previous: Floats | None) -> Floats:
     """(items, dimensions). `previous` holds the vectors being served, if any."""
-    has_vector = np.array([item.vector is not None for item in items], bool)
-    supplied = np.frombuffer(b"".join(item.vector or b"" for item in items), VECTOR_TYPE)
-    if has_vector.all() and len(items):
-        return supplied.reshape(len(items), -1)
-
-    text = text_features([item.title for item in items], [item.categories for item in items])
-    id_ranks = np.argsort(sorted(range(len(items)), key=lambda key: items[key].item_id))
-    learned = learn_vectors(visits, text, id_ranks)
-    if has_vector.any():
-        vectors = np.zeros((len(items), len(supplied) // has_vector.sum()), np.float32)
-        vectors[has_vector] = supplied.reshape(-1, vectors.shape[1])
-        return fill_in(vectors, has_vector, learned)
+    if items.has_vector.all() and len(items.has_vector):
+        return items.supplied
+    learned = learn_vectors(visits, items.text, items.id_ranks)
+    if items.has_vector.any():
+        return fill_in(items.supplied.copy(), items.has_vector, learned)
     if previous is not None and previous.shape[1] == LEARNED_DIMENSIONS:
         return align(learned, previous)
     return learned
 
 
-def fitted_directions(item_vectors: Floats, popularity: Floats) -> Floats:
-    """(dimensions, fitted dimensions): every axis of a short vector, or a long one's main ones."""
-    if item_vectors.shape[1] <= MOST_EXACT_DIMENSIONS:
-        return np.eye(item_vectors.shape[1], dtype=np.float32)
-    weighted = item_vectors * np.sqrt(popularity, dtype=np.float32)[:, None]
-    return leading_directions(weighted, FITTED_DIMENSIONS)[0]
+@dataclass(frozen=True)
+class Shared:
+    item_vectors: Floats
+    first_event_at: Ints
+    estimator: Estimator
+    quick: QuickModel
+
+    def fitter(self, device: torch.device) -> UserFitter:
+        return UserFitter(self.estimator, self.item_vectors, device)
+
+    def generation(self, space: int, sample: NDArray[np.void], n_users: int) -> Generation:
+        """Complete it from a sample of the users' models."""
+        typical, clock = sample[:1].copy(), self.estimator.clock
+        start, forecast = min(clock.newest, times.now()), np.zeros((FORECAST_DAYS, 2))
+        if len(sample):
+            for name in ("base_rate", "decays", "levels"):
+                typical[name] = np.median(sample[name], axis=0)
+            typical["vectors"] = sample["vectors"].mean(axis=0)
+            days = clock.rhythm_days(start + np.arange(FORECAST_DAYS + 1) * times.DAY)
+            forecast = outlook(sample).by_day(days[1:] - days[0]) * n_users / len(sample)
+        shared = self.item_vectors, self.first_event_at, self.estimator, self.quick
+        return Generation(space, *shared, typical, start, forecast)
+
+
+def learn_shared(
+    items: Descriptions,
+    visits: Visits,
+    previous_vectors: Floats | None,
+    pooled: bool,
+    gap: int,
+    device: torch.device,
+) -> Shared:
+    vectors = place_items(items, visits, previous_vectors)
+    first_event_at = np.full(len(vectors), NEVER)
+    np.minimum.at(first_event_at, visits.items, visits.item_times)
+    is_fresh = (first_event_at == NEVER) & (items.published_at > max(visits.newest - times.DAY, 0))
+    quick = fit_quick(Openings.of(visits), items.contents(), np.flatnonzero(is_fresh))
+    return Shared(
+        vectors, first_event_at, learn_estimator(visits, vectors, pooled, gap, device), quick
+    )

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from app import times
-from app.arrays import Bools, Floats
+from app.arrays import Bools, Floats, dot
 from app.ranking.catalogue import Catalogue, Filters
-from app.ranking.objectives import Objective, dot, return_scores
 from app.ranking.selection import best, draw
 from app.serving.memory import Memory
-from app.serving.profile import Profile
-from app.serving.replies import Basis, Ranking, Recommendation, ScoredItem, Source, moment
-from app.serving.snapshot import Snapshot
+from app.serving.replies import Ranking, Recommendation, ScoredItem, moment
+from app.serving.scores import Ask, Scored, score_items
 
 
 @dataclass(frozen=True)
@@ -24,28 +22,21 @@ class Page:
 
 
 def recommend(
-    memory: Memory,
-    user_id: str,
-    objective: Objective | None,
-    page: Page,
-    filters: Filters,
-    exclude_seen: bool,
+    memory: Memory, ask: Ask, page: Page, filters: Filters, exclude_seen: bool
 ) -> Recommendation:
-    snapshot, profile = memory.profile(user_id, with_visits=exclude_seen)
-    allowed = snapshot.catalogue.candidates(filters, times.now())
-    if exclude_seen and profile.visits:
-        allowed[profile.visits.items[profile.visits.items < len(allowed)]] = False
-    return _personal_list(memory, snapshot, profile, user_id, objective, allowed, page)
+    scored = score_items(memory, ask, with_visits=exclude_seen)
+    allowed = scored.catalogue.candidates(filters, times.now())
+    if exclude_seen:
+        allowed[scored.history] = False
+    return _reply(ask, scored, allowed, page)
 
 
-def rank(
-    memory: Memory, user_id: str, objective: Objective | None, page: Page, item_ids: list[str]
-) -> Ranking:
-    snapshot, profile = memory.profile(user_id, with_visits=False)
-    catalogue, item_ids = snapshot.catalogue, list(dict.fromkeys(item_ids))
+def rank(memory: Memory, ask: Ask, page: Page, item_ids: list[str]) -> Ranking:
+    scored = score_items(memory, ask, with_visits=False)
+    catalogue, item_ids = scored.catalogue, list(dict.fromkeys(item_ids))
     allowed, known = np.zeros(len(catalogue), bool), catalogue.known(item_ids)
     allowed[known] = catalogue.live(times.now())[known]
-    reply = _personal_list(memory, snapshot, profile, user_id, objective, allowed, page)
+    reply = _reply(ask, scored, allowed, page)
 
     # Unknown items have no score of their own; this one keeps them last if the caller sorts again.
     last = min((item["score"] for item in reply["items"]), default=1.0) - 1
@@ -66,41 +57,18 @@ def similar(memory: Memory, item_id: str, page: Page, filters: Filters) -> list[
         return []
     scores = dot(catalogue.vectors, catalogue.vectors[key])
     allowed = catalogue.candidates(filters, times.now())
-    allowed[key] = False
-    allowed[scores == 0] &= catalogue.vectors[scores == 0].any(axis=1)
+    allowed[key] = allowed[catalogue.unplaced] = False
     return _page(catalogue, scores, allowed, page)
 
 
-def _personal_list(
-    memory: Memory,
-    snapshot: Snapshot,
-    profile: Profile,
-    user_id: str,
-    objective: Objective | None,
-    allowed: Bools,
-    page: Page,
-) -> Recommendation:
-    catalogue, generation = snapshot.catalogue, snapshot.generation
-    objective = objective or "utility"
-    source: Source
-    basis: Basis = "returns"
-    if profile.model is not None:
-        source, fitted_at = "personal", profile.fitted_at
-        scores = return_scores(objective, profile.model, catalogue.vectors)
-    elif generation is not None and len(generation.population):
-        source, fitted_at = "population", snapshot.published_at
-        scores = return_scores(objective, generation.population[0], catalogue.vectors)
-    else:
-        source, basis, fitted_at = "popular", "taste", None
-        counts = memory.popularity(len(catalogue))
-        scores = counts / (counts.max(initial=0) or 1)
+def _reply(ask: Ask, scored: Scored, allowed: Bools, page: Page) -> Recommendation:
     return {
-        "user_id": user_id,
-        "objective": objective,
-        "source": source,
-        "basis": basis,
-        "fitted_at": moment(fitted_at),
-        "items": _page(catalogue, scores, allowed, page),
+        "user_id": ask.user_id,
+        "objective": scored.objective,
+        "source": scored.source,
+        "basis": scored.basis,
+        "fitted_at": moment(scored.fitted_at),
+        "items": _page(scored.catalogue, scored.scores, allowed, page),
     }
 
 

@@ -5,11 +5,22 @@ from itertools import pairwise
 import numpy as np
 
 from app import times
+from app.generation import Generation
+from app.records import VECTOR_TYPE
 from app.serving.memory import Memory
 from app.serving.profile import Profile, read_profile
-from app.serving.replies import ItemReply, ModelReply, Session, Status, UserReply, moment
-from app.store.database import Database
-from app.store.items import VECTOR_TYPE, read_item
+from app.serving.replies import (
+    DayForecast,
+    EvidenceReply,
+    ItemReply,
+    ModelReply,
+    Session,
+    Status,
+    UserReply,
+    moment,
+)
+from app.serving.scores import basis_of
+from app.store.items import read_item
 from app.store.jobs import job_state
 from app.store.status import totals
 from app.store.users import read_user
@@ -40,8 +51,8 @@ def _model_reply(profile: Profile) -> ModelReply | None:
         "base_rate": float(model["base_rate"]),
         "impulse_decay": float(model["decays"][0]),
         "utility_decay": float(model["decays"][1]),
-        "utility_error": None,
-        "expected_visits_next_7_days": None,
+        "utility_error": float(model["utility_error"]),
+        "expected_visits_next_7_days": float(model["expected_visits"]),
         "visits": int(model["visits"]),
         "fitted_at": times.to_text(profile.fitted_at),
     }
@@ -82,8 +93,8 @@ def time_sessions(memory: Memory, user_id: str) -> list[Session] | None:
     ]
 
 
-def status_reply(database: Database) -> Status:
-    with database.read() as connection:
+def status_reply(memory: Memory) -> Status:
+    with memory.reading() as (snapshot, connection):
         counted, job = totals(connection), job_state(connection, "returns")
     return {
         "users": counted.users,
@@ -94,4 +105,27 @@ def status_reply(database: Database) -> Status:
         "last_event_at": moment(counted.last_event_at),
         "last_refit_at": moment(job.last_refit_at),
         "last_error": job.last_error,
+        "evidence": _evidence(snapshot.generation),
+        "forecast": _forecast(snapshot.generation),
     }
+
+
+def _evidence(generation: Generation | None) -> EvidenceReply | None:
+    if generation is None:
+        return None
+    estimator = generation.estimator
+    chance = estimator.population.chance if estimator.pooled else None
+    return {"basis": basis_of(generation), "p_value": chance}
+
+
+def _forecast(generation: Generation | None) -> list[DayForecast]:
+    if generation is None or len(generation.typical) == 0:
+        return []
+    return [
+        {
+            "starts_at": times.to_text(generation.forecast_from + day * times.DAY),
+            "expected_visits": visits,
+            "expected_active_users": users,
+        }
+        for day, (visits, users) in enumerate(generation.forecast.round(2).tolist())
+    ]

@@ -54,8 +54,8 @@ class ModelReply(TypedDict):
     base_rate: float
     impulse_decay: float
     utility_decay: float
-    utility_error: float | None
-    expected_visits_next_7_days: float | None
+    utility_error: float
+    expected_visits_next_7_days: float
     visits: int
     fitted_at: Moment
 
@@ -89,6 +89,17 @@ class Sessions(TypedDict):
     sessions: list[Session]
 
 
+class EvidenceReply(TypedDict):
+    basis: Basis
+    p_value: float | None
+
+
+class DayForecast(TypedDict):
+    starts_at: Moment
+    expected_visits: float
+    expected_active_users: float
+
+
 class Status(TypedDict):
     users: int
     items: int
@@ -98,3 +109,5 @@ class Status(TypedDict):
     last_event_at: Moment | None
     last_refit_at: Moment | None
     last_error: str | None
+    evidence: EvidenceReply | None
+    forecast: list[DayForecast]

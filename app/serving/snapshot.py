@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from app.arrays import Floats
-from app.generation import Generation
+from app.generation import Generation, from_arrays
 from app.ranking.catalogue import NEVER, UNSET, Catalogue
+from app.records import VECTOR_TYPE
 from app.store.database import AnyRow
 from app.store.generations import generation_arrays, generation_facts
-from app.store.items import VECTOR_TYPE, catalogue_state, items_since
+from app.store.items import catalogue_state, items_since
 from app.store.jobs import served_generation
 
 _COLUMNS = (
@@ -25,6 +26,7 @@ _COLUMNS = (
     "published_at",
     "expires_at",
     "categories",
+    "has_vector",
 )
 
 
@@ -53,7 +55,7 @@ def refreshed(old: Snapshot, connection: Connection) -> Snapshot:
     if generation_id != old.generation_id and (
         facts := generation_facts(connection, generation_id)
     ):
-        generation = Generation.from_arrays(generation_arrays(connection, generation_id))
+        generation = from_arrays(Generation, generation_arrays(connection, generation_id))
         published_at, vectors_version = facts.published_at, facts.catalogue_version
         # An imported item is as old as its first event, however lately the service heard of it.
         first_event_at = _grown(generation.first_event_at, len(catalogue), NEVER)
@@ -96,9 +98,8 @@ def _with_vectors(vectors: Floats, n_items: int, rows: Sequence[AnyRow]) -> Floa
 def _with_items(old: Catalogue, rows: Sequence[AnyRow]) -> Catalogue:
     if not rows:
         return old
-    keys, item_ids, posted, available, deleted, created_at, published_at, expires_at, categories = (
-        zip(*rows, strict=True)
-    )
+    keys, item_ids, posted, available, deleted, created_at, *rest = zip(*rows, strict=True)
+    published_at, expires_at, categories, has_vector = rest
     added = {item_id: key for key, item_id in zip(keys, item_ids, strict=True) if key >= len(old)}
     ids, id_ranks, changed = old.ids + list(added), old.id_ranks, np.array(keys)
     if added:
@@ -124,6 +125,7 @@ def _with_items(old: Catalogue, rows: Sequence[AnyRow]) -> Catalogue:
         keys=old.keys | added if added else old.keys,
         id_ranks=id_ranks,
         posted=updated(old.posted, posted),
+        supplied=updated(old.supplied, has_vector),
         deleted=updated(old.deleted, deleted),
         offered=updated(old.offered, np.array(available) & ~np.array(deleted)),
         created_at=np.append(old.created_at, np.array(created_at)[changed >= len(old)]),

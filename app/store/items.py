@@ -8,12 +8,11 @@ import numpy as np
 from sqlalchemy import Connection, func, select, update
 
 from app import times
-from app.records import InvalidRow, Item
+from app.records import VECTOR_TYPE, InvalidRow, Item
 from app.store.database import AnyRow, Database
 from app.store.dialect import among, insert_rows
 from app.store.tables import catalogue, items
 
-VECTOR_TYPE = np.dtype("<f4")
 _DESCRIPTION = ("title", "categories", "vector")
 _BLANK: dict[str, Any] = dict.fromkeys((*_DESCRIPTION, "published_at", "expires_at")) | {
     "posted": False,
@@ -123,7 +122,7 @@ def delete_item(database: Database, item_id: str) -> bool:
     """The row stays, because visits that held the item still count."""
     with database.write() as connection:
         version = _lock_catalogue(connection).version + 1
-        deletion = update(items).where(items.c.item_id == item_id)
+        deletion = update(items).where(items.c.item_id == item_id, ~items.c.deleted)
         found = connection.execute(deletion.values(deleted=True, version=version)).rowcount > 0
         connection.execute(update(catalogue).values(version=version))
     return found
@@ -137,6 +136,7 @@ def read_item(connection: Connection, item_id: str) -> AnyRow | None:
 
 def items_since(connection: Connection, version: int, *columns: str) -> Sequence[AnyRow]:
     """The chosen columns of the items changed after a catalogue version, in key order."""
-    query = select(items.c.key, *items.c[columns]).where(items.c.version > version)
+    known = {**dict(items.c.items()), "has_vector": items.c.vector.is_not(None).label("has_vector")}
+    query = select(items.c.key, *(known[name] for name in columns)).where(items.c.version > version)
     # Sorted here: an ORDER BY makes SQLite scan every item instead of using the version index.
     return sorted(connection.execute(query), key=lambda row: row[0])

@@ -136,6 +136,7 @@ generations = Table(
     _counter("started_at"),
     _counter("published_at"),
     _counter("catalogue_version"),
+    _counter("space"),
     _counter("log_rows"),  # events and arrivals that it was fitted on
     _counter("later_rows"),  # those refitted or erased since
     sqlite_autoincrement=True,

@@ -1,6 +1,6 @@
 """Plays a synthetic world against a running service, and asks what it learned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -27,6 +27,16 @@ class Trial:
     days: int
     items: int
     seed: int
+    # Ending at midnight makes a second run on the same day a plain retry.
+    today: int = field(default_factory=lambda: times.now() // times.DAY)
+
+    @property
+    def first_day(self) -> int:
+        return self.today - self.days
+
+    def make_world(self) -> tuple[World, np.random.Generator]:
+        rng = np.random.default_rng(self.seed)
+        return make_world(self.world, self.users, self.items, rng), rng
 
     @property
     def name(self) -> str:
@@ -68,52 +78,62 @@ def holds_real_data(client: httpx.Client) -> bool:
 
 
 def run_trial(client: httpx.Client, trial: Trial) -> Findings:
-    rng = np.random.default_rng(trial.seed)
-    world = make_world(trial.world, trial.users, trial.items, rng)
+    world, rng = trial.make_world()
     traffic = play(world, trial.days, rng)
     if len(traffic.users) == 0:
         raise OperatorError("nobody visited: ask for more days or users")
+    post_catalogue(client, trial, world)
+    post_rows(client, "arrivals", arrival_rows(trial, traffic))
+    call(client, "POST", "/refit", params={"wait": True})
+    return _findings(client, trial, world, traffic)
+
+
+def post_catalogue(client: httpx.Client, trial: Trial, world: World) -> None:
     call(client, "POST", "/users", json={"user_id": MARKER_USER})
     items = [
         {"item_id": trial.item_id(item), "vector": vector, "categories": [trial.name]}
         for item, vector in enumerate(world.item_vectors.tolist())
     ]
-    _post(client, "items", items)
-    _post(client, "arrivals", _arrivals(trial, traffic))
-    call(client, "POST", "/refit", params={"wait": True})
-    return _findings(client, trial, world, traffic)
+    post_rows(client, "items", items, quiet=True)
 
 
-def _arrivals(trial: Trial, traffic: Traffic) -> list[dict[str, Any]]:
-    # Ending at midnight makes a second run on the same day a plain retry.
-    start = times.now() // times.DAY - trial.days
-    seconds = ((start + traffic.times) * (times.DAY / times.SECOND)).tolist()
+def arrival_rows(trial: Trial, traffic: Traffic, first_user: int = 0) -> list[dict[str, Any]]:
+    seconds = ((trial.first_day + traffic.times) * (times.DAY / times.SECOND)).tolist()
     item_ids = [trial.item_id(item) for item in traffic.items.tolist()]
-    visits = zip(traffic.users.tolist(), seconds, pairwise(traffic.item_offsets), strict=True)
+    users = (first_user + traffic.users).tolist()
     return [
         {"user_id": trial.user_id(user), "timestamp": second, "items": item_ids[first:last]}
-        for user, second, (first, last) in visits
+        for user, second, (first, last) in zip(
+            users, seconds, pairwise(traffic.item_offsets), strict=True
+        )
     ]
 
 
-def _post(client: httpx.Client, kind: str, rows: list[dict[str, Any]]) -> None:
-    with tqdm(total=len(rows), desc=f"sending {kind}", unit="") as bar:
+def post_rows(
+    client: httpx.Client, kind: str, rows: list[dict[str, Any]], quiet: bool = False
+) -> None:
+    with tqdm(total=len(rows), desc=f"sending {kind}", unit="", disable=quiet) as bar:
         for start in range(0, len(rows), BATCH):
             call(client, "POST", f"/{kind}", json=(batch := rows[start : start + BATCH]))
             bar.update(len(batch))
 
 
+def top_ten(client: httpx.Client, trial: Trial, user: int, **query: Any) -> tuple[list[int], str]:
+    """A user's list from this trial's items, and its basis."""
+    query |= {"category": trial.name, "exclude_seen": False}
+    reply = call(client, "GET", f"/recommend/{trial.user_id(user)}", params=query)
+    return [int(item["item_id"].rpartition("-")[2]) for item in reply["items"]], reply["basis"]
+
+
 def _findings(client: httpx.Client, trial: Trial, world: World, traffic: Traffic) -> Findings:
     users = np.unique(traffic.users)[:MOST_USERS_CHECKED]
-    models, bases = [], []
+    models, basis = [], ""
     lists: dict[str, list[list[int]]] = {objective: [] for objective in COMPARED}
     for user in tqdm(users.tolist(), desc="reading lists", unit=" users"):
         models.append(call(client, "GET", f"/users/{trial.user_id(user)}")["model"])
         for objective in COMPARED:
-            query = {"objective": objective, "category": trial.name, "exclude_seen": False}
-            reply = call(client, "GET", f"/recommend/{trial.user_id(user)}", params=query)
-            lists[objective].append([int(i["item_id"].rpartition("-")[2]) for i in reply["items"]])
-            bases.append(reply["basis"])
+            items, basis = top_ten(client, trial, user, objective=objective)
+            lists[objective].append(items)
     return Findings(
         trial,
         world,
@@ -122,5 +142,5 @@ def _findings(client: httpx.Client, trial: Trial, world: World, traffic: Traffic
         np.array([[model["impulse"], model["utility"]] for model in models]),
         np.array([[m["base_rate"], m["impulse_decay"], m["utility_decay"]] for m in models]),
         {name: world.list_utility(users, np.array(own)) for name, own in lists.items()},
-        max(bases, key=bases.count),
+        basis,
     )

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
-from app.arrays import Floats, Ints, offsets_of, take_runs
+from app import times
+from app.arrays import Floats, Ints, offsets_of, sum_runs, take_runs
 from app.hawkes.histories import Histories
 from app.hawkes.simulation import caused_visits, unprompted_visits
+from app.sessions.visits import Visits
 from app.traffic.worlds import World
 
 ONE_ITEM_CHANCE, MOST_ITEMS = 0.8, 6
@@ -29,36 +32,66 @@ class Traffic:
         horizons = np.full(len(counts), self.days)
         return Histories(offsets_of(counts), self.times, self.contents, horizons)
 
+    def visits(self) -> Visits:
+        """As the worker would read them, had they been posted as arrivals from 1970 on."""
+        (keys, counts), starts = np.unique_counts(self.users), (self.times * times.DAY).astype(int)
+        item_times, weights = (
+            starts.repeat(np.diff(self.item_offsets)),
+            np.ones(len(self.items), "f"),
+        )
+        by_visit = starts, starts.copy(), np.ones(len(starts), bool), self.item_offsets
+        return Visits(keys, offsets_of(counts), *by_visit, self.items, item_times, weights)
 
-def pick_chances(world: World) -> Floats:  # (users, items)
-    appeal = np.exp(world.attraction @ world.item_vectors.T)
-    return appeal / appeal.sum(axis=1, keepdims=True)
+
+class Player:
+    """Runs a world forward in steps, between which what its users are offered may change."""
+
+    def __init__(self, world: World, days: float, rng: np.random.Generator) -> None:
+        self._world, self._rng = world, rng
+        self._users, self._times = unprompted_visits(
+            world.models, days, rng
+        )  # visits still to come
+
+    def advance(self, until: float, offers: Ints | None = None) -> Traffic:
+        """The visits up to a day. Users pick from their offers (users, items), or from all."""
+        world, rng = self._world, self._rng
+        # Each user's cumulative chances fill one unit of a line, so one search serves every user.
+        chances = pick_chances(world, offers)
+        line, width = chances.cumsum(), chances.shape[1]
+        generations: list[tuple[Ints, Floats, Ints, Ints, Floats]] = []
+        while (due := self._times < until).any() or not generations:
+            users, days = self._users[due], self._times[due]
+            sizes = rng.geometric(ONE_ITEM_CHANCE, len(users)).clip(max=MOST_ITEMS)
+            pickers = np.repeat(users, sizes)
+            picks = np.searchsorted(line, pickers + rng.random(len(pickers))) - pickers * width
+            picks = picks.clip(0, width - 1)
+            items = picks if offers is None else offers[pickers, picks]
+            if world.distraction:
+                instead = np.repeat(world.distraction(users, days, rng), sizes)
+                items = np.where(instead >= 0, instead, items)
+            contents = sum_runs(world.item_vectors[items], offsets_of(sizes)) / sizes[:, None]
+            generations.append((users, days, sizes, items, contents))
+            caused = caused_visits(
+                world.models, users, days, world.models.strengths(users, contents), rng
+            )
+            self._users = np.concatenate([self._users[~due], caused[0]])
+            self._times = np.concatenate([self._times[~due], caused[1]])
+
+        users, days, sizes, items, contents = map(np.concatenate, zip(*generations, strict=True))
+        order = np.lexsort((days, users))
+        positions, item_offsets = take_runs(offsets_of(sizes), order)
+        contents = contents[order].astype(np.float32)
+        return Traffic(until, users[order], days[order], item_offsets, items[positions], contents)
+
+
+def pick_chances(world: World, offers: Ints | None = None) -> Floats:  # (users, items or offers)
+    if offers is None:
+        return softmax(world.attraction @ world.item_vectors.T, axis=1)
+    return softmax(np.einsum("ud,uod->uo", world.attraction, world.item_vectors[offers]), axis=1)
 
 
 def play(world: World, days: float, rng: np.random.Generator) -> Traffic:
-    n_items = len(world.item_vectors)
-    # Each user's cumulative chances fill one unit of a line, so one search serves every user.
-    line = pick_chances(world).cumsum()
-    generations = []
-    users, times = unprompted_visits(world.models, days, rng)
-    while True:
-        sizes = rng.geometric(ONE_ITEM_CHANCE, len(users)).clip(max=MOST_ITEMS)
-        pickers = np.repeat(users, sizes)
-        picks = np.searchsorted(line, pickers + rng.random(len(pickers))) - pickers * n_items
-        items = picks.clip(0, n_items - 1)
-        totals = np.add.reduceat(world.item_vectors[items], offsets_of(sizes)[:-1])
-        contents = totals / sizes[:, None]
-        generations.append((users, times, sizes, items, contents))
-        users, times = caused_visits(world.models, users, times, contents, rng)
-        users, times = users[times < days], times[times < days]
-        if len(users) == 0:
-            break
-
-    users, times, sizes, items, contents = map(np.concatenate, zip(*generations, strict=True))
-    order = np.lexsort((times, users))
-    positions, item_offsets = take_runs(offsets_of(sizes), order)
-    contents = contents[order].astype(np.float32)
-    return Traffic(days, users[order], times[order], item_offsets, items[positions], contents)
+    return Player(world, days, rng).advance(days)
 
 
 def days_for(world: World, visits: float) -> float:

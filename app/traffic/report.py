@@ -6,6 +6,7 @@ import numpy as np
 
 from app.arrays import Floats, unit
 from app.traffic.client import Findings
+from app.traffic.loop import OWN_ROUNDS, Outcome, Policy
 from app.traffic.worlds import WORLDS
 
 
@@ -52,4 +53,35 @@ def plot(findings: Findings, file: Path) -> None:
     lists.set(title="True utility of each user's top 10", xlabel="utility", ylabel="users")
     recovery.legend()
     lists.legend()
+    figure.savefig(file, dpi=110)
+
+
+def describe_loop(outcomes: dict[Policy, Outcome]) -> str:
+    lines = [
+        f"{'users were shown':<26}{'utility a visit':>17}{'utility a day':>15}{'visits a day':>14}"
+    ]
+    lines += [
+        f"{policy!s:<26}{own.utility_per_visit:>17.3f}{own.utility_per_day:>15.3f}"
+        f"{own.visits_per_day:>14.3f}"
+        for policy, own in outcomes.items()
+    ]
+    return "\n".join(lines)
+
+
+def plot_loop(outcomes: dict[Policy, Outcome], file: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(13, 4), layout="constrained")
+    panels = figure.subplots(1, 3)
+    for policy, own in outcomes.items():
+        rounds = OWN_ROUNDS + 1 + np.arange(len(own.visits))
+        lines = {
+            "True utility a visit": own.utility / np.maximum(own.visits, 1),
+            "True utility a day": own.utility / own.user_days,
+            "Visits a day": own.visits / own.user_days,
+        }
+        for axes, (title, line) in zip(panels, lines.items(), strict=True):
+            axes.plot(rounds, line, "o-", label=str(policy))
+            axes.set(title=title, xlabel="round")
+    panels[0].legend()
     figure.savefig(file, dpi=110)

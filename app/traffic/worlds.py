@@ -1,10 +1,11 @@
 """Catalogues and users whose true impulse and utility are known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.arrays import Floats, Ints, unit
+from app.arrays import Floats, Ints, offsets_of, unit
 from app.hawkes.histories import CONTENT_SCALE, PAPER_LEVEL, ReturnModels
 
 TOPICS = 10
@@ -17,7 +18,9 @@ WORLDS = {
     "opposed": "impulse alone attracts, and utility points away from it",
     "unrelated": "impulse and utility are drawn independently; both attract",
     "null": "users have tastes, but content has no effect on when they return",
+    "drift": "as null, but most of each month's visits go to a passing interest",
 }
+MONTH_DAYS, PASSING_SHARE = 30, 0.6
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,16 @@ class World:
     tastes: Floats  # (users, 2, dimensions) the true impulse and utility
     attraction: Floats  # (users, dimensions) an item is picked in proportion to exp(this · item)
     models: ReturnModels  # when they come back
+    # Given users and times, the item that takes the place of each one's own pick, or -1.
+    distraction: Callable[[Ints, Floats, np.random.Generator], Ints] | None = None
+
+    def utility(self, users: Ints, contents: Floats) -> Floats:
+        """The true utility strength of each of these visits, from 0 to 1/2."""
+        return PAPER_LEVEL + CONTENT_SCALE * (contents * self.tastes[users, 1]).sum(axis=1)
 
     def list_utility(self, users: Ints, lists: Ints) -> Floats:  # lists: (users, length) items
-        """The paper's score of each list: its mean true utility strength, from 0 to 1/2."""
-        contents = self.item_vectors[lists].mean(axis=1)
-        return PAPER_LEVEL + CONTENT_SCALE * (contents * self.tastes[users, 1]).sum(axis=1)
+        """The paper's score of each list."""
+        return self.utility(users, self.item_vectors[lists].mean(axis=1))
 
     def score(self, directions: Floats, users: Ints | None = None) -> float:
         """The mean score of the top 10 items along each user's direction."""
@@ -59,7 +67,8 @@ def paper_world(
 
 def make_world(name: str, n_users: int, n_items: int, rng: np.random.Generator) -> World:
     topics = topic_vectors(rng)
-    items = near(topics[rng.integers(TOPICS, size=n_items)], rng)
+    item_topics = rng.integers(TOPICS, size=n_items)
+    items = near(topics[item_topics], rng)
     if name == "paper":
         pairs = rng.random((n_users, TOPICS)).argsort(axis=1)[:, :2]
         return paper_world(items, topics[pairs])
@@ -72,7 +81,7 @@ def make_world(name: str, n_users: int, n_items: int, rng: np.random.Generator) 
         impulse, utility = mix_of(topics[: TOPICS // 2]), mix_of(topics[TOPICS // 2 :])
     elif name == "opposed":
         utility = unit(utility - impulse)
-    elif name == "null":
+    elif name in ("null", "drift"):
         utility = impulse
     elif name != "unrelated":
         raise ValueError(f"unknown world {name!r}: choose from {', '.join(WORLDS)}")
@@ -80,9 +89,24 @@ def make_world(name: str, n_users: int, n_items: int, rng: np.random.Generator) 
     tastes = np.stack([impulse, utility], axis=1)
     rates = rng.lognormal(np.log([BASE_RATE, *DECAYS]), 0.25, (n_users, 3))
     levels, effects = np.full((n_users, 2), PAPER_LEVEL), tastes
-    if name == "null":
+    if name in ("null", "drift"):
         levels, effects = rng.uniform(0.2, 0.45, (n_users, 2)), np.zeros_like(tastes)
     attraction = 6 * impulse if name == "opposed" else 3 * (impulse + utility)
-    return World(
-        items, tastes, attraction, ReturnModels(rates[:, 0], rates[:, 1:], levels, effects)
-    )
+    models = ReturnModels(rates[:, 0], rates[:, 1:], levels, effects)
+    if name != "drift":
+        return World(items, tastes, attraction, models)
+    interests = rng.choice(item_topics, (n_users, 120))  # by month, repeating after ten years
+
+    def passing_interest(users: Ints, days: Floats, rng: np.random.Generator) -> Ints:
+        topic = interests[users, (days // MONTH_DAYS).astype(np.int64) % interests.shape[1]]
+        return np.where(
+            rng.random(len(users)) < PASSING_SHARE, item_on(topic, item_topics, rng), -1
+        )
+
+    return World(items, tastes, attraction, models, passing_interest)
+
+
+def item_on(topics: Ints, item_topics: Ints, rng: np.random.Generator) -> Ints:
+    """A random item of each topic."""
+    sizes = np.bincount(item_topics)
+    return np.argsort(item_topics)[offsets_of(sizes)[topics] + rng.integers(sizes[topics])]

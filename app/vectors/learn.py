@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from app.arrays import Bools, Floats, Ints, unit
+from app.arrays import Bools, Floats, Ints, batches, owners_of, unit
+from app.hawkes.histories import CONTENT_SCALE
 from app.sessions.visits import Visits
 from app.vectors.factorise import leading_directions
 
@@ -26,11 +27,36 @@ def user_matrix(visits: Visits, n_items: int) -> sparse.csr_array:  # (users, it
     return matrix
 
 
-def visit_contents(visits: Visits, item_vectors: Floats) -> Floats:  # (visits, dimensions)
-    """The weighted mean of each visit's item vectors; zero for an empty visit."""
-    weights = visit_matrix(visits, len(item_vectors))
-    totals = weights.sum(axis=1)
-    return (weights @ item_vectors) / np.where(totals > 0, totals, 1)[:, None]
+def _visit_shares(visits: Visits, n_items: int) -> sparse.csr_array:
+    shares = visit_matrix(visits, n_items)
+    shares.data = shares.data / np.repeat(shares.sum(axis=1), np.diff(visits.item_offsets))
+    return shares
+
+
+def visit_contents(visits: Visits, item_vectors: Floats, directions: Floats) -> Floats:
+    """(visits, directions): the weighted mean of each visit's item vectors; zero if it is empty."""
+    shares = _visit_shares(visits, len(item_vectors))
+    if shares.nnz < len(item_vectors):  # project whichever there are fewer of
+        return (shares @ item_vectors) @ directions
+    return shares @ (item_vectors @ directions)
+
+
+def content_sums(visits: Visits, item_vectors: Floats) -> Floats:
+    """(users, dimensions): the sum of a user's visits' contents, which points to their taste."""
+    shares = _visit_shares(visits, len(item_vectors))
+    parts = shares.data, visits.items, visits.event_offsets
+    return sparse.csr_array(parts, (len(visits), len(item_vectors))) @ item_vectors
+
+
+def visit_strengths(
+    visits: Visits, item_vectors: Floats, levels: Floats, vectors: Floats
+) -> Floats:
+    """(visits, 2), from each user's levels (users, 2) and vectors (users, 2, dimensions)."""
+    shares, users = _visit_shares(visits, len(item_vectors)), owners_of(visits.offsets)
+    pulls = np.zeros((len(users), 2))
+    for part in batches(np.full(len(users), item_vectors.shape[1]), 2**22):
+        pulls[part] = np.einsum("vd,vcd->vc", shares[part] @ item_vectors, vectors[users[part]])
+    return levels[users] + CONTENT_SCALE * pulls
 
 
 def learn_vectors(visits: Visits, text: sparse.csr_array, id_ranks: Ints) -> Floats:

@@ -96,6 +96,7 @@ def upgrade() -> None:
         sa.Column("id", ROW_ID, primary_key=True),
         *required(sa.Text, "job", "recipe"),
         *counters("started_at", "published_at", "catalogue_version", "log_rows", "later_rows"),
+        *counters("space"),
         sqlite_autoincrement=True,
     )
     op.create_table(

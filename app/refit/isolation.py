@@ -1,44 +1,16 @@
-"""Fits users against a frozen generation."""
+"""Keeps one user's failed fit from stopping the others."""
 
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from app import times
-from app.arrays import Floats, Ints
-from app.generation import user_model_type
-from app.hawkes.histories import Histories
-from app.hawkes.paper import fit_paper
+from app.arrays import Ints
 from app.sessions.visits import Visits
-from app.vectors.learn import visit_contents
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class UserFitter:
-    item_vectors: Floats  # (items, dimensions)
-    directions: Floats  # (dimensions, fitted dimensions)
-    horizon: int
-    device: torch.device
-
-    def __call__(self, visits: Visits) -> NDArray[np.void]:
-        days = visits.starts / times.DAY
-        last_visits = days[visits.offsets[1:] - 1]
-        horizon = min(max(self.horizon, visits.newest), times.now()) / times.DAY
-        contents = visit_contents(visits, self.item_vectors) @ self.directions
-        histories = Histories(visits.offsets, days, contents, np.maximum(last_visits, horizon))
-        fitted = fit_paper(histories, self.device)
-
-        models = np.zeros(len(visits), user_model_type(len(self.directions)))
-        models["visits"], models["base_rate"] = histories.counts, fitted.base_rates
-        models["decays"], models["levels"] = fitted.decays, fitted.levels
-        models["vectors"] = fitted.vectors @ self.directions.T
-        return models
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Scores the models on a held-out part of a log."""

@@ -1,0 +1,39 @@
+"""The service's objectives, fitted on the earlier part of a log."""
+
+from typing import get_args
+
+import numpy as np
+import torch
+
+from app.arrays import Floats, Ints
+from app.evaluation.lists import Scorer
+from app.generation import Generation
+from app.ranking.catalogue import Catalogue
+from app.ranking.objectives import Objective, objective_scores
+from app.refit.shared import Descriptions, learn_shared
+from app.sessions.visits import Visits
+
+
+def fit_objectives(
+    items: Descriptions,
+    earlier: Visits,
+    pooled: bool,
+    gap: int,
+    utility_weight: float,
+    device: torch.device,
+) -> tuple[Generation, dict[str, Scorer]]:
+    shared = learn_shared(items, earlier, None, pooled, gap, device)
+    models = shared.fitter(device)(earlier)
+    generation = shared.generation(0, models, len(models))
+    catalogue = Catalogue(ids=[""] * len(items.id_ranks), vectors=shared.item_vectors)
+
+    def scorer(objective: Objective) -> Scorer:
+        def scores(user_key: int, history: Ints) -> Floats:
+            model = models[np.searchsorted(earlier.user_keys, user_key)]
+            return objective_scores(
+                objective, generation.quick, catalogue, model, history, utility_weight
+            )
+
+        return scores
+
+    return generation, {objective: scorer(objective) for objective in get_args(Objective)}

@@ -1,0 +1,91 @@
+"""Every item's score for one user, from the best model there is for them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.arrays import Floats, Ints, unit
+from app.generation import Generation
+from app.hawkes.population import TASTE_GAIN
+from app.ranking.catalogue import Catalogue
+from app.ranking.objectives import Objective, objective_scores
+from app.serving.memory import Memory
+from app.serving.replies import Basis, Source
+
+
+@dataclass(frozen=True)
+class Ask:
+    user_id: str
+    objective: Objective | None
+    utility_weight: float
+    recent: Sequence[str] = ()  # items just seen, oldest first
+
+
+@dataclass(frozen=True)
+class Scored:
+    catalogue: Catalogue
+    history: Ints  # the items opened, as far as they were read, then the recent ones
+    objective: Objective
+    source: Source
+    basis: Basis
+    fitted_at: int | None
+    scores: Floats
+
+
+def default_objective(catalogue: Catalogue) -> Objective:
+    """Learned vectors know nothing of quality or freshness, so alone they rank obscure items."""
+    return "utility" if catalogue.mostly_supplied else "balanced"
+
+
+def basis_of(generation: Generation) -> Basis:
+    return "returns" if generation.estimator.population.basis_is_returns else "taste"
+
+
+def score_items(memory: Memory, ask: Ask, with_visits: bool) -> Scored:
+    objective = ask.objective or default_objective(memory.snapshot().catalogue)
+    by_next = objective in ("next", "balanced")
+    snapshot, profile = memory.profile(ask.user_id, with_visits or by_next)
+    catalogue, generation = snapshot.catalogue, snapshot.generation
+    history = recent = catalogue.known(ask.recent)
+    if profile.visits:
+        history = np.append(profile.visits.items[profile.visits.items < len(catalogue)], recent)
+
+    if generation is not None and len(generation.typical):
+        own = own_model(generation, profile.model, catalogue.vectors[recent])
+        model = generation.typical[0] if own is None else own
+        if by_next or model["vectors"].any():
+            scores = objective_scores(
+                objective, generation.quick, catalogue, model, history, ask.utility_weight
+            )
+            personal = own is not None or (
+                by_next and (history < len(generation.quick.appeal)).any()
+            )
+            source: Source = "personal" if personal else "population"
+            fitted_at = profile.fitted_at or snapshot.published_at
+            return Scored(
+                catalogue, history, objective, source, basis_of(generation), fitted_at, scores
+            )
+
+    counts = memory.popularity(len(catalogue))
+    scores = counts / (counts.max(initial=0) or 1)
+    return Scored(catalogue, history, objective, "popular", "taste", None, scores)
+
+
+def own_model(generation: Generation, fitted: np.void | None, recent: Floats) -> np.void | None:
+    """The user's model, moved towards the vectors just seen. None if nothing places the user."""
+    if fitted is not None and not fitted["vectors"].any():
+        fitted = None
+    if not recent.any():
+        return fitted
+    estimator, total = generation.estimator, recent.sum(axis=0)
+    vectors = np.tile(TASTE_GAIN * unit(total), (2, 1))
+    if estimator.population.basis_is_returns:
+        effects, directions = estimator.population.effects, estimator.directions
+        length = np.linalg.norm(total, keepdims=True)
+        correction = effects.corrections(recent @ directions, np.array([0, len(recent)]), length)
+        vectors = np.outer(effects.gains, unit(total)) + correction[0] @ directions.T
+    model = (generation.typical[0] if fitted is None else fitted).copy()
+    share = 1 if fitted is None else len(recent) / (len(recent) + fitted["visits"])
+    model["vectors"] += share * (vectors - model["vectors"])
+    return model
