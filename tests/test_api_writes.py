@@ -128,6 +128,19 @@ def test_a_batch_has_a_limit(service):
     assert service.post("/events", []) == {"stored": 0, "duplicates": 0}
 
 
+def test_a_body_has_a_limit(service):
+    body = b" " * (33 * 2**20)
+    for content in (body, iter([body])):
+        reply = service.client.post("/events", content=content)
+        assert (reply.status_code, list(reply.json())) == (413, ["detail"])
+
+
+def test_a_second_delete_finds_nothing(service):
+    service.post("/events", event("ada", "a"))
+    for path in ("/items/a", "/users/ada"):
+        assert [service.client.delete(path).json()["deleted"] for _ in range(2)] == [True, False]
+
+
 def test_visits_do_not_depend_on_delivery_order(service):
     rows = [
         ("/events", event("", "long", 0, duration=HOUR)),

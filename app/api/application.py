@@ -5,15 +5,13 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from app.api import operations, reads, writes
-from app.api.access import Guard
+from app.api.access import MAX_BODY_BYTES, Guard
 from app.api.errors import add_error_handlers
 from app.api.metrics import TimeRequests
 from app.api.service import Service
 from app.serving.memory import Memory
 from app.settings import Settings
 from app.store.database import Database
-
-MAX_BODY_BYTES = 32 * 2**20
 
 
 def create_app(settings: Settings, database: Database) -> FastAPI:

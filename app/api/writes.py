@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body, Depends, Request
 from pydantic import BeforeValidator, Field
 from sqlalchemy import Connection
 
+from app.api.access import MAX_ITEMS_BODY_BYTES
 from app.api.metrics import ROWS_STORED
 from app.api.service import no_parameters, service_of
 from app.records import MAX_BATCH, Arrival, Event, Id, Item, User
@@ -14,8 +15,6 @@ from app.serving.replies import Deleted, Written
 from app.store.ingest import Recorded, record_arrivals, record_events
 from app.store.items import delete_item, upsert_items
 from app.store.users import erase_user, upsert_users
-
-MAX_ITEMS_BODY_BYTES = 128 * 2**20
 
 router = APIRouter(dependencies=[Depends(no_parameters)], tags=["write"])
 LogRow = TypeVar("LogRow", Event, Arrival)

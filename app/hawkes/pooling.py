@@ -77,8 +77,11 @@ def learn_population(folds: Folds, lengths: Floats) -> Population:  # lengths: a
     claimed = chance < CLAIM_BELOW and bool(
         sizes.sum() > LEAST_SIZE or len(chances) * chances[-1] < CLAIM_BELOW
     )
-    # Few logs can measure the split's spread. It is usual if there are effects, and small if not.
-    split = USUAL_SPREAD if claimed else min(doubts[0, 0] + sizes[0] + SPREADS[0], USUAL_SPREAD)
+    # Few logs can measure the split's spread. If there are effects, it is taken as much of what
+    # they leave unexplained of two vectors near unit length; if there are none, as small.
+    split = min(doubts[0, 0] + sizes[0] + SPREADS[0], USUAL_SPREAD)
+    if claimed:
+        split = np.clip(0.65 * (1.8 - sizes.sum()), 0.35, 1)
     spreads = _spreads(folds, by_fold.scores - explained, by_user, dispersion, split)
     spread = ROTATION @ (np.diag(spreads) + doubts) @ ROTATION / n_directions
     values = _with_least_gain(
@@ -139,7 +142,7 @@ def _average_over_sizes(regression: _Regression) -> tuple[Floats, Floats]:
 def _spreads(
     folds: Folds, residuals: Floats, by_user: Evidence, dispersion: float, likely_split: float
 ) -> Floats:
-    """The posterior mean squared length of users' own departures, in total and split."""
+    """The typical squared length of users' own departures, in total and split."""
     n_folds, n_directions = np.diff(folds.user_offsets), residuals.shape[2]
     variances = _typical_variances(by_user)
     used = (n_folds > 1) & (variances > 0)
@@ -163,7 +166,7 @@ def _spreads(
     fit = (explained / determinants - degrees * np.log(determinants * total * split)) @ share / 2
 
     misses = np.log(grid / [USUAL_SPREAD, likely_split]) / [1.0, 0.5]
-    return softmax(fit - (misses**2).sum(axis=1) / 2) @ grid
+    return np.exp(softmax(fit - (misses**2).sum(axis=1) / 2) @ np.log(grid))
 
 
 def _with_least_gain(effects: Floats, reach: Floats, doubt: float) -> Floats:

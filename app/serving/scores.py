@@ -82,7 +82,7 @@ def own_model(generation: Generation, fitted: np.void | None, recent: Floats) ->
     vectors = np.tile(TASTE_GAIN * unit(total), (2, 1))
     if estimator.population.basis_is_returns:
         effects, directions = estimator.population.effects, estimator.directions
-        length = np.linalg.norm(total, keepdims=True)
+        length = np.array([np.linalg.norm(total)])
         correction = effects.corrections(recent @ directions, np.array([0, len(recent)]), length)
         vectors = np.outer(effects.gains, unit(total)) + correction[0] @ directions.T
     model = (generation.typical[0] if fitted is None else fitted).copy()
