@@ -1,4 +1,4 @@
-"""Who may call the service, and with how much."""
+"""Who may call the service."""
 
 import hmac
 import ipaddress
@@ -8,7 +8,6 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-MAX_BODY_BYTES, MAX_ITEMS_BODY_BYTES = 32 * 2**20, 128 * 2**20
 OPEN_PATHS = frozenset({"/healthz", "/readyz", "/docs", "/openapi.json"})
 
 
@@ -26,14 +25,6 @@ def _is_local(authority: str) -> bool:
         return False
 
 
-def _too_large(scope: Scope, headers: Headers) -> Response | None:
-    """The routes enforce the same limits on streamed bodies, but answer this case in plain text."""
-    limit = MAX_ITEMS_BODY_BYTES if scope["path"] == "/items" else MAX_BODY_BYTES
-    if int(headers.get("content-length", 0)) <= limit:
-        return None
-    return JSONResponse({"detail": f"the body is over {limit >> 20} MiB: send less at a time"}, 413)
-
-
 class Guard:
     """With keys, asks for one. Without, keeps out web pages that a local browser has open."""
 
@@ -41,10 +32,7 @@ class Guard:
         self._app, self._keys = app, [key.encode() for key in keys]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None
-        if scope["type"] == "http":
-            headers = Headers(scope=scope)
-            refusal = self._refusal(scope, headers) or _too_large(scope, headers)
+        refusal = self._refusal(scope, Headers(scope=scope)) if scope["type"] == "http" else None
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope, headers: Headers) -> Response | None:

@@ -5,8 +5,8 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from app.api import operations, reads, writes
-from app.api.access import MAX_BODY_BYTES, Guard
-from app.api.errors import add_error_handlers
+from app.api.access import Guard
+from app.api.errors import MAX_BODY_BYTES, add_error_handlers
 from app.api.metrics import TimeRequests
 from app.api.service import Service
 from app.serving.memory import Memory
@@ -19,12 +19,11 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
         title="System2",
         summary="Recommendations learned from when people come back.",
         version=version("system2"),
-        max_body_size=MAX_BODY_BYTES,
         redoc_url=None,
     )
     app.state.service = Service(settings, database, Memory(database, settings.visit_rules))
     for module in (reads, writes, operations):
-        app.include_router(module.router)
+        app.include_router(module.router, max_body_size=MAX_BODY_BYTES)
     add_error_handlers(app)
     app.add_middleware(Guard, keys=settings.api_keys)
     app.add_middleware(TimeRequests)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Depends, Request
 from pydantic import BeforeValidator, Field
 from sqlalchemy import Connection
 
-from app.api.access import MAX_ITEMS_BODY_BYTES
+from app.api.errors import MAX_ITEMS_BODY_BYTES
 from app.api.metrics import ROWS_STORED
 from app.api.service import no_parameters, service_of
 from app.records import MAX_BATCH, Arrival, Event, Id, Item, User
