@@ -44,7 +44,7 @@ def parser() -> argparse.ArgumentParser:
     )
 
     refit = command("refit", "Run one full refit in the foreground.")
-    refit.add_argument("--model", choices=["returns"], default="returns")
+    refit.add_argument("--model", choices=["returns", "next"], default="returns")
     return top
 
 

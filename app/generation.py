@@ -50,12 +50,17 @@ class Generation:
 
     space: int  # the catalogue's vector space when this was fitted
     item_vectors: Floats  # (items, dimensions) unit length, or zero where nothing places an item
+    topic_centres: Floats  # (topics, dimensions)
     first_event_at: Ints  # (items,)
     estimator: Estimator
     quick: QuickModel
-    typical: NDArray[np.void]  # (1,) the typical user's model; (0,) before anyone has visited
+    typical: NDArray[np.void]  # (1,) the typical user's model
     forecast_from: int
     forecast: Floats  # (FORECAST_DAYS, 2) expected visits and active users
+
+    @property
+    def has_users(self) -> bool:
+        return bool(self.typical["visits"][0])
 
     def user_model(self, stored: bytes) -> np.void:
         return np.frombuffer(stored, self.typical.dtype)[0]

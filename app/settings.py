@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     visit_gap_minutes: float = Field(30, ge=0, le=525_600)
     event_weights: Annotated[Json[dict[str, Weight]] | None, NoDecode] = None
     objective: Objective | None = None
+    sessions: Literal["content", "time"] = "time"
     utility_weight: float = Field(1.0, ge=0, le=1e6)
     exclude_seen: bool = False
     log_level: Literal["debug", "info", "warning", "error"] = "info"

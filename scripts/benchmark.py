@@ -12,6 +12,9 @@ PARTS = {
     "exploration": False,
     "real_models": True,
     "real_service": True,
+    "classroom": False,
+    "real_next": True,
+    "next_service": False,
 }
 
 
@@ -20,6 +23,12 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(PARTS)}")
     parser.add_argument(
         "--data", type=Path, help="a folder of logs, each a folder with events.csv.gz, items.csv.gz"
+    )
+    parser.add_argument(
+        "--peers",
+        type=Path,
+        metavar="FOLDER",
+        help="where splits for peers.py go, and its results lie",
     )
     parser.add_argument("--seed", type=int, default=100, help="the first seed")
     options = parser.parse_args()

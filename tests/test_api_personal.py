@@ -8,8 +8,8 @@ import pytest
 from app.commands.local import local_service
 from app.traffic.client import Trial
 from app.traffic.loop import POLICIES, run_loop
-from tests.samples import DAY, event, shop
-from tests.test_item_vectors import topical_events
+from tests.samples import DAY, arrival, event, shop
+from tests.test_item_vectors import TOPICS, topical_events
 
 
 @pytest.fixture
@@ -103,3 +103,22 @@ def test_in_the_closed_loop_lists_decide_what_users_get(tmp_path):
     # Taste points at utility in this world, so following it beats exploring, and both beat chance.
     greedy, exploring = (outcome.utility_per_visit for outcome in outcomes.values())
     assert greedy > exploring > 0.3
+
+
+def test_a_few_visits_seconds_apart_forecast_a_few_more(service):
+    service.post("/arrivals", [arrival("ada", ["a"], second) for second in range(3)])
+    service.work()
+    weekly = service.get("/users/ada")["model"]["expected_visits_next_7_days"]
+    assert 1 < weekly < 200
+    days = service.get("/status")["forecast"]
+    assert sum(day["expected_visits"] for day in days) == pytest.approx(weekly, rel=0.01)
+
+
+def test_titles_steer_a_list_before_there_are_events_and_unopened_items_do_not_lead(service):
+    names = [f"{topic}-{n}" for topic in TOPICS for n in range(30)]
+    service.post("/items", [{"item_id": name, "title": name} for name in names])
+    service.work()
+    assert topics(service.get("/recommend/new", recent="jazz-1")) == {"jazz"}
+    service.post("/events", topical_events())
+    service.work()
+    assert all(int(item.partition("-")[2]) < 25 for item in service.ids("/recommend/new", n=70))

@@ -48,6 +48,8 @@ def test_serve_fits_in_the_background_with_no_call(database_url):
         client.post("/events", json=event("50%", "i1", 10 * DAY))
         assert client.post("/refit?wait=true").status_code == 200
         assert fitted_visits("50%") == 7
+        assert client.post("/refit?model=next&wait=true").status_code == 200
+        assert client.get("/status").json()["transformer"]["published"] is False
 
 
 def test_refit_runs_in_the_foreground(service, database_url):

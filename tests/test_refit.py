@@ -3,7 +3,7 @@ import pytest
 from sqlalchemy import update
 
 from app import times
-from app.refit import returns
+from app.refit import loading, returns
 from app.refit.estimators import UserFitter
 from app.refit.schedule import generation_is_due
 from app.store import tables
@@ -152,7 +152,7 @@ def test_new_settings_start_a_generation(fitted, start_service):
 
 def test_shards_give_the_same_fits_as_one_batch(fitted, monkeypatch):
     whole = model(fitted, "cy")
-    monkeypatch.setattr(returns, "SHARD_ROWS", 10)
+    monkeypatch.setattr(loading, "SHARD_ROWS", 10)
     fitted.refit()
     assert model(fitted, "cy")["utility"] == pytest.approx(whole["utility"], abs=0.01)
 

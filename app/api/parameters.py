@@ -58,9 +58,9 @@ class RankRequest(OrderParameters):
 
 
 class SessionParameters(Parameters):
-    by: Literal["time"] = "time"
+    by: Literal["time", "content"] = "time"
 
 
 class RefitParameters(Parameters):
-    model: Literal["returns"] = "returns"
+    model: Literal["returns", "next"] = "returns"
     wait: bool = False

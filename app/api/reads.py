@@ -66,5 +66,9 @@ def get_item(request: Request, item_id: Id) -> ItemReply:
 def get_sessions(
     request: Request, user_id: Id, query: Annotated[SessionParameters, Query()]
 ) -> Sessions:
-    """The user's visits, oldest first."""
-    return {"sessions": found(lookups.time_sessions(service_of(request).memory, user_id), "user")}
+    """The user's visits or content sessions, oldest first."""
+    return {
+        "sessions": found(
+            lookups.sessions(service_of(request).memory, user_id, query.by == "content"), "user"
+        )
+    }

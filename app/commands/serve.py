@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from app import cli
 from app.api.access import is_loopback
-from app.commands.start import start, stop_with_parent, unwind_on_sigterm
+from app.commands.start import lower_priority, start, stop_with_parent, unwind_on_sigterm
 from app.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -63,8 +63,7 @@ def api() -> "FastAPI":
 
 
 def _work_quietly() -> None:
-    if hasattr(os, "nice"):
-        os.nice(10)  # requests come first
+    lower_priority()  # requests come first
     cli.main(["worker"])
 
 

@@ -25,6 +25,11 @@ def unwind_on_sigterm() -> None:
     stop_with_parent()
 
 
+def lower_priority() -> None:
+    if hasattr(os, "nice"):
+        os.nice(5)
+
+
 def stop_with_parent() -> None:
     parent = multiprocessing.parent_process()
 

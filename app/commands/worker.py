@@ -1,19 +1,23 @@
 """system2 worker"""
 
 import logging
+import multiprocessing
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from app.commands.start import start, unwind_on_sigterm
+from app import times
+from app.commands.start import lower_priority, start, unwind_on_sigterm
 from app.refit.device import choose_device
+from app.refit.next import NextJob
 from app.refit.returns import ReturnsJob
-from app.refit.worker import work_until
+from app.refit.schedule import training_is_due
+from app.refit.worker import work_once, work_until
 from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import job_state
 
-HEARTBEAT_SECONDS = 5
+HEARTBEAT_SECONDS, POLL_SECONDS, RETRY_SECONDS = 5, 1, 20
 
 
 def run(heartbeat: Path | None) -> None:
@@ -23,7 +27,31 @@ def run(heartbeat: Path | None) -> None:
     logging.getLogger(__name__).info("worker started device=%s", device)
     if heartbeat:
         threading.Thread(target=_beat, args=(heartbeat, database), daemon=True).start()
+    threading.Thread(target=_start_trainings, args=(database,), daemon=True).start()
     work_until(threading.Event(), database, ReturnsJob(database, settings, device))
+
+
+def _train() -> None:
+    unwind_on_sigterm()
+    lower_priority()
+    settings, database = start()
+    work_once(database, NextJob(database, settings, choose_device(settings.device)))
+
+
+def _start_trainings(database: Database) -> None:
+    """Each training has a process of its own, so it holds up no fit and its memory is returned."""
+    while True:
+        with suppress(*UNAVAILABLE):
+            with database.read() as connection:
+                due = not job_state(connection, "next").held and training_is_due(
+                    connection, times.now()
+                )
+            if due:
+                training = multiprocessing.get_context("spawn").Process(target=_train, daemon=True)
+                training.start()
+                training.join()
+                time.sleep(RETRY_SECONDS if training.exitcode else 0)
+        time.sleep(POLL_SECONDS)
 
 
 def _beat(file: Path, database: Database) -> None:

@@ -9,7 +9,7 @@ from app.arrays import Floats, Ints
 from app.evaluation.lists import Scorer
 from app.generation import Generation
 from app.ranking.catalogue import Catalogue
-from app.ranking.objectives import Objective, objective_scores
+from app.ranking.objectives import Objective, needs_next, objective_scores
 from app.refit.shared import Descriptions, learn_shared
 from app.sessions.visits import Visits
 
@@ -30,9 +30,10 @@ def fit_objectives(
     def scorer(objective: Objective) -> Scorer:
         def scores(user_key: int, history: Ints) -> Floats:
             model = models[np.searchsorted(earlier.user_keys, user_key)]
-            return objective_scores(
-                objective, generation.quick, catalogue, model, history, utility_weight
+            chances = (
+                shared.quick.log_chances(history, len(catalogue)) if needs_next(objective) else None
             )
+            return objective_scores(objective, catalogue, model, chances, utility_weight)
 
         return scores
 

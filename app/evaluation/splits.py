@@ -23,7 +23,7 @@ def keep(visits: Visits, kept: Bools, kept_events: Bools | None = None) -> Visit
 def split_time(visits: Visits, share: float) -> int:
     """The moment before which this share of the events lie."""
     moments = visits.item_times if len(visits.item_times) else visits.starts
-    return int(np.quantile(moments, share, method="higher"))
+    return int(np.quantile(moments, share, method="higher")) if len(moments) else 0
 
 
 def before(visits: Visits, moment: int) -> Visits:

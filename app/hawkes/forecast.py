@@ -1,6 +1,6 @@
 """Visits to come, for users who go on opening what they have opened so far."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -50,11 +50,20 @@ class Outlook:
         return (steady * days + relaxing).clip(min=0)
 
     def by_day(self, day_ends: Floats) -> Floats:  # (days, 2)
-        """Expected visits and active users in each day, over all users, by simulation."""
+        """Expected visits and active users in each day, over all users."""
+        free = self._free_shares(float(day_ends[-1]))
+        visits = np.diff([self._visits_within(end * free).sum() for end in day_ends], prepend=0)
+        # Someone this busy is active every day anyway, so the simulation need not draw more.
+        capped = replace(
+            self, base_rates=self.base_rates.clip(max=20), unspent=self.unspent.clip(max=200)
+        )
+        return np.column_stack([visits, np.minimum(capped._active_users(day_ends), visits)])
+
+    def _active_users(self, day_ends: Floats) -> Floats:
         rng, days = np.random.default_rng(0), float(day_ends[-1])
         expected = self.expected_visits(days)
         # Each user is simulated the same number of times on average, which may be below once.
-        copies = min(SIMULATED_VISITS / max(expected.sum(), 1), 2e6 / max(len(expected), 1))
+        copies = SIMULATED_VISITS / max(expected.sum(), 0.1 * len(expected), 1)
         who = np.repeat(np.arange(len(expected)), (copies + rng.random(len(expected))).astype(int))
         speeds = self._free_shares(days)[who]
         models = ReturnModels(
@@ -73,9 +82,5 @@ class Outlook:
             times = times[times < days]
             visited.append(users * len(day_ends) + np.searchsorted(day_ends, times))
             users, times = caused_visits(models, users, times, models.levels[users], rng)
-        user_days = np.concatenate(visited)
-        counts = [
-            np.bincount(own % len(day_ends), minlength=len(day_ends))
-            for own in (user_days, np.unique(user_days))
-        ]
-        return np.column_stack(counts) / copies
+        user_days = np.unique(np.concatenate(visited))
+        return np.bincount(user_days % len(day_ends), minlength=len(day_ends)) / copies

@@ -18,7 +18,8 @@ REACH = 15.0  # how far a rate's logarithm may stray from the population's
 FIRST_SPREADS = np.array([1.0, 1.0, 1.0, 0.5, 0.5])
 # The first guess counts as this many users, so that a handful of real ones cannot pin the prior.
 GUESSED_USERS = 2.0
-GUESS_WEIGHT = 0.2  # in users, for the mean
+# A log shows its own time scale from about this many returns; until then a visit a day is assumed.
+TELLING_RETURNS = 10
 ROUNDS, INNER_ROUNDS, STEP = 20, 3, 0.8
 
 
@@ -49,13 +50,18 @@ def fit_timing(histories: Histories, prior: Prior, device: torch.device) -> Retu
     return from_rows(_peaks(_without_content(histories), prior, device))
 
 
+def _returns(histories: Histories) -> float:
+    return (len(histories.times) - len(histories) + 1) / TELLING_RETURNS
+
+
 def first_guess(histories: Histories) -> Prior:
-    """In the log's own time scale; a visit a day while nobody has come back."""
-    mean = np.log([0.5, 4, 0.5, 0.25, 0.25])
+    """In the log's own time scale, as far as it has shown one."""
+    mean = daily = np.log([0.5, 4, 0.5, 0.25, 0.25])
     returners = np.flatnonzero((histories.counts > 1) & (histories.spans > 0))
     if len(returners):
         mean = np.median(paper_problem(_without_content(histories.take(returners))).start, axis=0)
         mean[DECAYS] += np.log([1.5, 0.7])
+        mean += (daily - mean) / (1 + _returns(histories) ** 2)
     return Prior(mean, np.diag(FIRST_SPREADS**2))
 
 
@@ -73,6 +79,7 @@ def learn_timing(histories: Histories, device: torch.device) -> Prior:
     histories = _without_content(histories).take(order)
     tiles, centres = tile(histories, device), _peaks(histories, prior, device)
     directions = np.random.default_rng(0).choice([-1.0, 1.0], (*centres.shape, 1))
+    guess_weight = 0.2 + 1 / _returns(histories) ** 2  # in users
     curvatures, sides = None, np.zeros_like(centres)
     for _ in range(ROUNDS):
         points = (torch.as_tensor(centres + sign * sides, device=device) for sign in (1, -1))
@@ -88,14 +95,14 @@ def learn_timing(histories: Histories, device: torch.device) -> Prior:
             doubts = np.linalg.inv(curvatures + precision)
             steps = (doubts @ (slopes - (centres - prior.mean) @ precision)[:, :, None])[:, :, 0]
             steps /= np.maximum(np.abs(steps).max(axis=1, keepdims=True), 1)
-            prior = _describe(centres + STEP * steps, doubts, guess)
+            prior = _describe(centres + STEP * steps, doubts, guess, guess_weight)
         centres = _impulse_first((centres + STEP * steps).clip(*_bounds(prior)))
         sides = (np.linalg.cholesky(doubts) @ directions)[:, :, 0]
     return prior
 
 
-def _describe(centres: Floats, doubts: Floats, guess: Prior) -> Prior:
-    mean = (centres.sum(axis=0) + GUESS_WEIGHT * guess.mean) / (len(centres) + GUESS_WEIGHT)
+def _describe(centres: Floats, doubts: Floats, guess: Prior, guess_weight: float) -> Prior:
+    mean = (centres.sum(axis=0) + guess_weight * guess.mean) / (len(centres) + guess_weight)
     scatter = (centres - mean).T @ (centres - mean) + doubts.sum(axis=0)
     return Prior(
         mean, (scatter + GUESSED_USERS * guess.covariance) / (len(centres) + GUESSED_USERS)

@@ -35,7 +35,12 @@ def fit_quick(openings: Openings, contents: Floats, is_fresh: Ints) -> QuickMode
 
     counted = appeal_features(openings, len(openings), len(contents))
     appeal = dot(counted, by_appeal)
-    appeal[:-1][is_fresh] = appeal[-1]
+    # The replay never weighs an item with no events, so the weights say nothing about one.
+    opened = np.bincount(openings.items, minlength=len(appeal)) > 0
+    if opened.any():
+        newcomer = min(appeal[-1], np.median(appeal[openings.items[-10_000:]]))
+        appeal[~opened] = appeal[opened].min()
+        appeal[-1] = appeal[is_fresh] = newcomer
     statistics = count_statistics(openings, len(openings), counted, contents)
     return QuickModel(
         statistics, appeal[:-1], float(appeal[-1]), by_interest, by_trait.reshape(3, 2), by_rule

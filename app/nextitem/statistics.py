@@ -7,7 +7,7 @@ from scipy import sparse
 
 from app.arrays import Bools, Floats, Ints, owners_of
 from app.nextitem.quick import Links, Statistics
-from app.sessions.visits import Visits
+from app.sessions.visits import Visits, moments
 
 LINKS_KEPT = 100
 TOGETHER_WINDOW, FOLLOWS_WINDOW = 40, 4
@@ -24,19 +24,27 @@ class Openings:
     offsets: Ints  # (users + 1,)
     users: Ints
     items: Ints
+    times: Ints
     # Time is counted in events, so that outages and the platform's pace play no part.
     ticks: Ints  # how many events of any user came strictly earlier
     is_first: Bools  # the user had not opened the item before
 
     @staticmethod
     def of(visits: Visits) -> "Openings":
-        users, items = owners_of(visits.event_offsets), visits.items.astype(np.int64)
-        _, moment, counts = np.unique(visits.item_times, return_inverse=True, return_counts=True)
+        # Visits may overlap, so their events are not always in time order.
+        order = np.argsort(
+            moments(owners_of(visits.event_offsets), visits.item_times), kind="stable"
+        )
+        items = visits.items[order].astype(np.int64)
+        return Openings.in_order(visits.event_offsets, items, visits.item_times[order])
+
+    @staticmethod
+    def in_order(offsets: Ints, items: Ints, times: Ints) -> "Openings":
+        users = owners_of(offsets)
+        _, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
         is_first = np.zeros(len(items), bool)
         is_first[np.unique(users * (items.max(initial=0) + 1) + items, return_index=True)[1]] = True
-        return Openings(
-            visits.event_offsets, users, items, (counts.cumsum() - counts)[moment], is_first
-        )
+        return Openings(offsets, users, items, times, (counts.cumsum() - counts)[moment], is_first)
 
     def __len__(self) -> int:
         return len(self.items)

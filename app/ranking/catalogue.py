@@ -57,6 +57,16 @@ class Catalogue:
         return np.flatnonzero(~self.vectors.any(axis=1))
 
     @cached_property
+    def first_categories(self) -> Ints:
+        """The code of each item's first category, or -1."""
+        codes, (items, firsts) = (
+            np.full(len(self), -1),
+            np.unique(self.labels[:, 0], return_index=True),
+        )
+        codes[items] = self.labels[firsts, 1]
+        return codes
+
+    @cached_property
     def mostly_supplied(self) -> bool:
         listed = self.offered & (self.posted | (not self.curated))
         return bool(2 * (self.supplied & listed).sum() > listed.sum())

@@ -4,9 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from app.arrays import Floats, Ints, dot
+from app.arrays import Floats, dot
 from app.hawkes.histories import CONTENT_SCALE
-from app.nextitem.quick import QuickModel
 from app.ranking.catalogue import Catalogue
 
 Objective = Literal["utility", "engagement", "utility_rate", "next", "balanced"]
@@ -15,19 +14,22 @@ Objective = Literal["utility", "engagement", "utility_rate", "next", "balanced"]
 MOST_STRENGTH = 0.99
 
 
+def needs_next(objective: Objective) -> bool:
+    return objective in ("next", "balanced")
+
+
 def objective_scores(
     objective: Objective,
-    quick: QuickModel,
     catalogue: Catalogue,
     model: np.void,
-    history: Ints,
+    log_chances: Floats | None,  # of each item being next, where the objective needs them
     utility_weight: float,
 ) -> Floats:
-    if objective == "next":
-        return quick.log_chances(history, len(catalogue))
+    if log_chances is not None and objective == "next":
+        return log_chances
     scores = _return_scores(objective, model, catalogue.vectors)
-    if objective == "balanced":
-        return quick.log_chances(history, len(catalogue)) + utility_weight * scores
+    if log_chances is not None:
+        return log_chances + utility_weight * scores
     # Nothing is known of an item with no vector, so it must not pass for a neutral one.
     scores[catalogue.unplaced] = 0 if objective == "utility_rate" else scores.min(initial=0) - 1
     return scores

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Callable
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -10,29 +9,24 @@ import torch
 from sqlalchemy import Connection
 
 from app import times
-from app.arrays import batches
 from app.generation import to_arrays, user_model_type
 from app.refit.estimators import UserFitter
 from app.refit.isolation import Outcome, fit_apart
+from app.refit.loading import Progress, load_log, shards_of
 from app.refit.schedule import generation_is_due
-from app.refit.shared import ITEM_COLUMNS, Descriptions, learn_shared
+from app.refit.shared import learn_shared
 from app.serving.snapshot import Snapshot, refreshed
 from app.sessions.clock import Clock
-from app.sessions.visits import join
 from app.settings import Settings
 from app.store import fits, generations
 from app.store.database import Database
 from app.store.fits import Fit, Roster
-from app.store.items import catalogue_state, items_since
+from app.store.items import catalogue_state
 from app.store.jobs import Lease, job_state, request_generation
 from app.store.log import read_visits
 
-SHARD_ROWS = 200_000
-USER_COST_ROWS = 20  # a user takes about as much memory as this many rows
 PENDING_USERS_PER_ROUND = 5_000
 FORECAST_SAMPLE = 30_000
-
-Progress = Callable[[str, int, int], None]  # stage, users done, users in all
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +97,7 @@ class ReturnsJob:
         roster = fits.pending_users(connection, self._last_pending_key, PENDING_USERS_PER_ROUND)
         if roster.keys.size == 0:
             roster = fits.pending_users(connection, 0, PENDING_USERS_PER_ROUND)
-        shard = _shards(roster)[0]
+        shard = shards_of(roster)[0]
         more = len(shard.keys) < len(roster.keys) or len(roster.keys) == PENDING_USERS_PER_ROUND
         self._last_pending_key = int(shard.keys[-1]) if more else 0
         return shard
@@ -113,15 +107,9 @@ class ReturnsJob:
         with self._database.read() as connection:
             ticket = job_state(connection, self.name).requested
             self._snapshot = refreshed(self._snapshot, connection)
-            roster, state = fits.active_users(connection), catalogue_state(connection)
-            items = Descriptions.of(items_since(connection, 0, *ITEM_COLUMNS))
-            shards = _shards(roster)
-            parts, loaded = [], 0
-            for shard in shards:
-                parts.append(read_visits(connection, shard.keys, self._rules))
-                progress("loading", loaded := loaded + len(shard.keys), len(roster.keys))
+            state, log = catalogue_state(connection), load_log(connection, self._rules, progress)
 
-        visits, served = join(parts), self._snapshot.generation
+        roster, items, visits, served = log.roster, log.items, log.visits, self._snapshot.generation
         previous = served.item_vectors if served else None
         shared = learn_shared(items, visits, previous, self._pooled, self._rules.gap, self._device)
         fitter, model_type = (
@@ -134,8 +122,8 @@ class ReturnsJob:
 
         failures: dict[int, str] = {}
         sample, fitted = [], 0
-        for shard, part in zip(shards, parts, strict=True):
-            outcome = fit_apart(fitter, part)
+        for shard in shards_of(roster):
+            outcome = fit_apart(fitter, visits.of_users(shard.keys))
             failures |= outcome.failures
             sample += list(outcome.models.values())[:: 1 + len(visits) // FORECAST_SAMPLE]
             batch = self._fits(shard, outcome, can_keep_last=same_space)
@@ -170,11 +158,6 @@ class ReturnsJob:
             Fit(key, version, *last.get(key, (now, outcome.models.get(key))))
             for key, version in zip(roster.keys.tolist(), roster.versions.tolist(), strict=True)
         ]
-
-
-def _shards(roster: Roster) -> list[Roster]:
-    cuts = batches(roster.versions + USER_COST_ROWS, SHARD_ROWS)
-    return [roster.take(users) for users in cuts] or [roster]
 
 
 def _describe(failures: dict[int, str]) -> str | None:

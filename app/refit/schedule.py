@@ -12,6 +12,7 @@ GROWTH_AT_ONCE = 0.2
 GROWTH_AFTER_REST = 0.01
 # Resting ten times as long as a generation took keeps the job under a tenth of a core.
 REST_FACTOR, SHORTEST_REST = 10, 2 * times.SECOND
+LEAST_TRAINING_ROWS, TRAINING_REST_FACTOR, SETTLING = 2_000, 3, 10 * times.SECOND
 
 
 def generation_is_due(connection: Connection, recipe: str | None, now: int) -> bool:
@@ -34,3 +35,20 @@ def generation_is_due(connection: Connection, recipe: str | None, now: int) -> b
         or (rested and (items_changed or growth >= GROWTH_AFTER_REST))
         or (age >= times.DAY and growth > 0)
     )
+
+
+def training_is_due(connection: Connection, now: int) -> bool:
+    job, returns = job_state(connection, "next"), job_state(connection, "returns")
+    if job.requested > job.answered:
+        return True
+    # The returns job keeps count of the log.
+    log = generation_facts(connection, returns.generation)
+    if log is None or log.log_rows < LEAST_TRAINING_ROWS:
+        return False
+    trained = generation_facts(connection, job.generation)
+    if trained is None:
+        return bool(pending_rows(connection) < GROWTH_AFTER_REST * log.log_rows)  # no bulk load
+    growth = (abs(log.log_rows - trained.log_rows) + trained.later_rows) / max(trained.log_rows, 1)
+    age, took = now - trained.published_at, trained.published_at - trained.started_at
+    rested = age >= max(TRAINING_REST_FACTOR * took, SETTLING)
+    return bool((rested and growth >= GROWTH_AT_ONCE) or (age >= times.DAY and growth > 0))

@@ -12,6 +12,7 @@ from scipy import sparse
 from app import times
 from app.arrays import Bools, Floats, Ints, unit
 from app.generation import FORECAST_DAYS, Estimator, Generation
+from app.hawkes.histories import PAPER_LEVEL
 from app.nextitem.mixing import fit_quick
 from app.nextitem.quick import QuickModel
 from app.nextitem.statistics import Openings
@@ -22,6 +23,7 @@ from app.sessions.visits import Visits
 from app.vectors.factorise import leading_directions
 from app.vectors.learn import LEARNED_DIMENSIONS, align, fill_in, learn_vectors
 from app.vectors.text import text_features
+from app.vectors.topics import topic_centres
 
 ITEM_COLUMNS = ("item_id", "title", "categories", "vector", "published_at")
 CONTENT_DIMENSIONS = 32
@@ -36,6 +38,7 @@ class Descriptions:
     has_vector: Bools
     supplied: Floats  # (items, dimensions); zero rows where there is none
     published_at: Ints  # 0 where unknown
+    first_categories: Ints  # a number for each name; -1 for none
 
     @staticmethod
     def of(items: Sequence[Any]) -> "Descriptions":  # rows with ITEM_COLUMNS
@@ -43,13 +46,19 @@ class Descriptions:
         packed = np.frombuffer(b"".join(item.vector or b"" for item in items), VECTOR_TYPE)
         supplied = np.zeros((len(items), len(packed) // max(has_vector.sum(), 1)), np.float32)
         supplied[has_vector] = packed.reshape(has_vector.sum(), supplied.shape[1])
+        firsts = [item.categories[0] if item.categories else "" for item in items]
         return Descriptions(
             np.argsort(sorted(range(len(items)), key=lambda key: items[key].item_id)),
             text_features([item.title for item in items], [item.categories for item in items]),
             has_vector,
             supplied,
             np.array([item.published_at or 0 for item in items], np.int64),
+            np.unique(np.array(["", *firsts], object), return_inverse=True)[1][1:] - 1,
         )
+
+    def topic_centres(self, vectors: Floats) -> Floats:
+        by_id = np.argsort(self.id_ranks)
+        return topic_centres(vectors[by_id[self.first_categories[by_id] < 0]])
 
     def contents(self) -> Floats:
         """Short vectors that owe nothing to the log, so that replaying it shows their worth."""
@@ -84,6 +93,7 @@ def place_items(items: Descriptions, visits: Visits, previous: Floats | None) ->
 @dataclass(frozen=True)
 class Shared:
     item_vectors: Floats
+    topic_centres: Floats
     first_event_at: Ints
     estimator: Estimator
     quick: QuickModel
@@ -93,15 +103,22 @@ class Shared:
 
     def generation(self, space: int, sample: NDArray[np.void], n_users: int) -> Generation:
         """Complete it from a sample of the users' models."""
-        typical, clock = sample[:1].copy(), self.estimator.clock
+        typical, clock = np.zeros(1, sample.dtype), self.estimator.clock
+        typical["base_rate"], typical["levels"] = 1, PAPER_LEVEL
         start, forecast = min(clock.newest, times.now()), np.zeros((FORECAST_DAYS, 2))
         if len(sample):
-            for name in ("base_rate", "decays", "levels"):
+            for name in ("visits", "base_rate", "decays", "levels"):
                 typical[name] = np.median(sample[name], axis=0)
             typical["vectors"] = sample["vectors"].mean(axis=0)
             days = clock.rhythm_days(start + np.arange(FORECAST_DAYS + 1) * times.DAY)
             forecast = outlook(sample).by_day(days[1:] - days[0]) * n_users / len(sample)
-        shared = self.item_vectors, self.first_event_at, self.estimator, self.quick
+        shared = (
+            self.item_vectors,
+            self.topic_centres,
+            self.first_event_at,
+            self.estimator,
+            self.quick,
+        )
         return Generation(space, *shared, typical, start, forecast)
 
 
@@ -119,5 +136,9 @@ def learn_shared(
     is_fresh = (first_event_at == NEVER) & (items.published_at > max(visits.newest - times.DAY, 0))
     quick = fit_quick(Openings.of(visits), items.contents(), np.flatnonzero(is_fresh))
     return Shared(
-        vectors, first_event_at, learn_estimator(visits, vectors, pooled, gap, device), quick
+        vectors,
+        items.topic_centres(vectors),
+        first_event_at,
+        learn_estimator(visits, vectors, pooled, gap, device),
+        quick,
     )

@@ -55,7 +55,7 @@ def similar(memory: Memory, item_id: str, page: Page, filters: Filters) -> list[
         return None
     if not catalogue.vectors[key].any():
         return []
-    scores = dot(catalogue.vectors, catalogue.vectors[key])
+    scores = dot(catalogue.vectors, catalogue.vectors[key]).clip(-1, 1)
     allowed = catalogue.candidates(filters, times.now())
     allowed[key] = allowed[catalogue.unplaced] = False
     return _page(catalogue, scores, allowed, page)
@@ -67,6 +67,7 @@ def _reply(ask: Ask, scored: Scored, allowed: Bools, page: Page) -> Recommendati
         "objective": scored.objective,
         "source": scored.source,
         "basis": scored.basis,
+        "model": scored.next_model,
         "fitted_at": moment(scored.fitted_at),
         "items": _page(scored.catalogue, scored.scores, allowed, page),
     }

@@ -6,6 +6,7 @@ import numpy as np
 
 from app import times
 from app.generation import Generation
+from app.nextitem.statistics import Openings
 from app.records import VECTOR_TYPE
 from app.serving.memory import Memory
 from app.serving.profile import Profile, read_profile
@@ -16,10 +17,14 @@ from app.serving.replies import (
     ModelReply,
     Session,
     Status,
+    TransformerReply,
     UserReply,
     moment,
 )
 from app.serving.scores import basis_of
+from app.serving.snapshot import Snapshot
+from app.sessions.content import labels_of, session_starts
+from app.sessions.visits import Visits
 from app.store.items import read_item
 from app.store.jobs import job_state
 from app.store.status import totals
@@ -31,7 +36,9 @@ def user_reply(memory: Memory, user_id: str) -> UserReply | None:
         user = read_user(connection, user_id)
         if user is None:
             return None
-        profile = read_profile(connection, snapshot, user, memory.rules)
+        profile = read_profile(
+            connection, snapshot.generation_id, snapshot.generation, user, memory.rules
+        )
     return {
         "user_id": user_id,
         "group_id": user.group_id,
@@ -77,7 +84,7 @@ def item_reply(memory: Memory, item_id: str) -> ItemReply | None:
     }
 
 
-def time_sessions(memory: Memory, user_id: str) -> list[Session] | None:
+def sessions(memory: Memory, user_id: str, by_content: bool) -> list[Session] | None:
     snapshot, profile = memory.profile(user_id, with_visits=True)
     visits = profile.visits
     if profile.stamp is None or visits is None:
@@ -85,6 +92,8 @@ def time_sessions(memory: Memory, user_id: str) -> list[Session] | None:
     if visits.items.max(initial=-1) >= len(snapshot.catalogue):  # named through another process
         memory.catalogue_changed()
         snapshot = memory.snapshot()
+    if by_content:
+        return _content_sessions(snapshot, visits)
     item_ids = [snapshot.catalogue.ids[key] for key in visits.items.tolist()]
     spans = zip(visits.starts.tolist(), visits.ends.tolist(), strict=True)
     return [
@@ -93,9 +102,26 @@ def time_sessions(memory: Memory, user_id: str) -> list[Session] | None:
     ]
 
 
+def _content_sessions(snapshot: Snapshot, visits: Visits) -> list[Session]:
+    catalogue, generation, openings = snapshot.catalogue, snapshot.generation, Openings.of(visits)
+    centres = generation.topic_centres if generation else np.zeros((0, 0))
+    items, places = np.unique(openings.items, return_inverse=True)
+    labels = labels_of(catalogue.first_categories[items], catalogue.vectors[items], centres)
+    cuts = [*np.unique(session_starts(labels[places].tolist())).tolist(), len(openings)]
+    return [
+        {
+            "started_at": times.to_text(int(openings.times[first])),
+            "ended_at": times.to_text(int(openings.times[last - 1])),
+            "items": [catalogue.ids[key] for key in openings.items[first:last].tolist()],
+        }
+        for first, last in pairwise(cuts)
+    ]
+
+
 def status_reply(memory: Memory) -> Status:
     with memory.reading() as (snapshot, connection):
         counted, job = totals(connection), job_state(connection, "returns")
+        training = job_state(connection, "next")
     return {
         "users": counted.users,
         "items": counted.items,
@@ -104,9 +130,22 @@ def status_reply(memory: Memory) -> Status:
         "pending_users": counted.pending_users,
         "last_event_at": moment(counted.last_event_at),
         "last_refit_at": moment(job.last_refit_at),
-        "last_error": job.last_error,
+        "last_error": job.last_error or training.last_error,
         "evidence": _evidence(snapshot.generation),
         "forecast": _forecast(snapshot.generation),
+        "transformer": _transformer(snapshot, training.last_refit_at),
+    }
+
+
+def _transformer(snapshot: Snapshot, trained_at: int | None) -> TransformerReply | None:
+    if snapshot.group_model is None or trained_at is None:
+        return None
+    verdict = snapshot.group_model.trained.verdict
+    return {
+        "trained_at": times.to_text(trained_at),
+        "published": verdict.beats_quick,
+        "hits_at_10": verdict.hits,
+        "quick_hits_at_10": verdict.quick_hits,
     }
 
 
@@ -119,7 +158,7 @@ def _evidence(generation: Generation | None) -> EvidenceReply | None:
 
 
 def _forecast(generation: Generation | None) -> list[DayForecast]:
-    if generation is None or len(generation.typical) == 0:
+    if generation is None or not generation.has_users:
         return []
     return [
         {

@@ -13,7 +13,7 @@ from app.serving.profile import Profile, read_profile, stamp_of
 from app.serving.snapshot import Snapshot, refreshed
 from app.sessions.log import VisitRules
 from app.store.database import Database
-from app.store.jobs import served_generation
+from app.store.jobs import served_generations
 from app.store.log import newest_users, read_visits
 from app.store.users import read_user, read_users
 
@@ -27,7 +27,7 @@ class Memory:
     """Sees this process's writes at once, and those of others within FRESH_SECONDS."""
 
     def __init__(self, database: Database, rules: VisitRules) -> None:
-        self._database, self.rules = database, rules
+        self.database, self.rules = database, rules
         self._snapshot = Snapshot()
         # A bare object() marks a read under way, and is gone if a write has overtaken that read.
         self._profiles: dict[str, object] = {}
@@ -63,7 +63,7 @@ class Memory:
 
     def _refresh(self) -> None:
         writes, started = self._writes, time.monotonic()
-        with self._database.read() as connection:
+        with self.database.read() as connection:
             self._snapshot = refreshed(self._snapshot, connection)
             if started >= self._fresh_until:
                 self._drop_stale_profiles(connection, started)
@@ -110,7 +110,11 @@ class Memory:
         with self.reading() as (snapshot, connection):
             user = read_user(connection, user_id)
             return snapshot, read_profile(
-                connection, snapshot, user, self.rules if with_visits else None
+                connection,
+                snapshot.generation_id,
+                snapshot.generation,
+                user,
+                self.rules if with_visits else None,
             )
 
     @contextmanager
@@ -118,8 +122,8 @@ class Memory:
         """A snapshot, and a transaction in which its generation is the one being served."""
         while True:
             snapshot = self.snapshot()
-            with self._database.read() as connection:
-                if served_generation(connection, "returns") == snapshot.generation_id:
+            with self.database.read() as connection:
+                if served_generations(connection)["returns"] == snapshot.generation_id:
                     yield snapshot, connection
                     return
             self.catalogue_changed()
@@ -128,7 +132,7 @@ class Memory:
         """Event counts for the time before there is a model, from the users who joined last."""
         fresh_until, counts = self._popularity
         if (started := time.monotonic()) >= fresh_until:
-            with self._database.read() as connection:
+            with self.database.read() as connection:
                 sample = newest_users(connection, POPULARITY_SAMPLE_EVENTS)
                 visits = read_visits(connection, sample, self.rules)
             counts = visits.item_weights()

@@ -2,29 +2,38 @@
 
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
 
-from app.serving.snapshot import Snapshot
+from app.generation import Generation
 from app.sessions.log import VisitRules
 from app.sessions.visits import Visits
 from app.store.database import AnyRow
 from app.store.fits import read_fits
 from app.store.log import read_visits
 
-Stamp = tuple[int, int, int] | None
+
+class Stamp(NamedTuple):
+    """Changes whenever the user's log, fit or group does, within one generation."""
+
+    key: int
+    version: int
+    fitted_version: int
+    group_id: str | None
 
 
-def stamp_of(user: AnyRow | None) -> Stamp:
-    """Changes whenever the user's log or fit does, within one generation."""
-    return None if user is None else (user.key, user.version, user.fitted_version)
+def stamp_of(user: AnyRow | None) -> Stamp | None:
+    return (
+        None if user is None else Stamp(user.key, user.version, user.fitted_version, user.group_id)
+    )
 
 
 @dataclass
 class Profile:
     generation_id: int
-    stamp: Stamp
+    stamp: Stamp | None
     model: np.void | None = None
     fitted_at: int | None = None
     visits: Visits | None = None
@@ -32,14 +41,18 @@ class Profile:
 
 
 def read_profile(
-    connection: Connection, snapshot: Snapshot, user: AnyRow | None, rules: VisitRules | None
+    connection: Connection,
+    generation_id: int,
+    generation: Generation | None,
+    user: AnyRow | None,
+    rules: VisitRules | None,
 ) -> Profile:
     """The user's visits are read only if there are rules to cut them by."""
-    profile, keys = Profile(snapshot.generation_id, stamp_of(user)), [user.key] if user else []
-    if snapshot.generation and user:
-        for fit in read_fits(connection, snapshot.generation_id, keys):
+    profile, keys = Profile(generation_id, stamp_of(user)), [user.key] if user else []
+    if generation and user:
+        for fit in read_fits(connection, generation_id, keys):
             profile.model, profile.fitted_at = (
-                snapshot.generation.user_model(fit.model),
+                generation.user_model(fit.model),
                 fit.fitted_at,
             )
     if rules:

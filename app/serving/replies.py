@@ -11,6 +11,7 @@ from app.ranking.objectives import Objective
 Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 Source = Literal["personal", "population", "popular"]
 Basis = Literal["returns", "taste"]
+NextModel = Literal["quick", "transformer"]
 
 
 def moment(instant: int | None) -> str | None:
@@ -41,6 +42,7 @@ class Recommendation(ItemList):
     objective: Objective
     source: Source
     basis: Basis
+    model: NextModel | None
     fitted_at: Moment | None
 
 
@@ -100,6 +102,13 @@ class DayForecast(TypedDict):
     expected_active_users: float
 
 
+class TransformerReply(TypedDict):
+    trained_at: Moment
+    published: bool
+    hits_at_10: float
+    quick_hits_at_10: float
+
+
 class Status(TypedDict):
     users: int
     items: int
@@ -111,3 +120,4 @@ class Status(TypedDict):
     last_error: str | None
     evidence: EvidenceReply | None
     forecast: list[DayForecast]
+    transformer: TransformerReply | None

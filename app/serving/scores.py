@@ -9,9 +9,9 @@ from app.arrays import Floats, Ints, unit
 from app.generation import Generation
 from app.hawkes.population import TASTE_GAIN
 from app.ranking.catalogue import Catalogue
-from app.ranking.objectives import Objective, objective_scores
+from app.ranking.objectives import Objective, needs_next, objective_scores
 from app.serving.memory import Memory
-from app.serving.replies import Basis, Source
+from app.serving.replies import Basis, NextModel, Source
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Scored:
     objective: Objective
     source: Source
     basis: Basis
+    next_model: NextModel | None
     fitted_at: int | None
     scores: Floats
 
@@ -42,34 +43,45 @@ def basis_of(generation: Generation) -> Basis:
     return "returns" if generation.estimator.population.basis_is_returns else "taste"
 
 
+def _has_population_list(generation: Generation, objective: Objective) -> bool:
+    has_vectors = bool(generation.typical["vectors"].any())
+    return generation.has_users and (needs_next(objective) or has_vectors)
+
+
 def score_items(memory: Memory, ask: Ask, with_visits: bool) -> Scored:
     objective = ask.objective or default_objective(memory.snapshot().catalogue)
-    by_next = objective in ("next", "balanced")
-    snapshot, profile = memory.profile(ask.user_id, with_visits or by_next)
+    snapshot, profile = memory.profile(ask.user_id, with_visits or needs_next(objective))
     catalogue, generation = snapshot.catalogue, snapshot.generation
     history = recent = catalogue.known(ask.recent)
     if profile.visits:
         history = np.append(profile.visits.items[profile.visits.items < len(catalogue)], recent)
 
-    if generation is not None and len(generation.typical):
-        own = own_model(generation, profile.model, catalogue.vectors[recent])
-        model = generation.typical[0] if own is None else own
-        if by_next or model["vectors"].any():
-            scores = objective_scores(
-                objective, generation.quick, catalogue, model, history, ask.utility_weight
-            )
-            personal = own is not None or (
-                by_next and (history < len(generation.quick.appeal)).any()
-            )
-            source: Source = "personal" if personal else "population"
-            fitted_at = profile.fitted_at or snapshot.published_at
-            return Scored(
-                catalogue, history, objective, source, basis_of(generation), fitted_at, scores
-            )
+    own = own_model(generation, profile.model, catalogue.vectors[recent]) if generation else None
+    if generation is None or (own is None and not _has_population_list(generation, objective)):
+        counts = memory.popularity(len(catalogue))
+        scores = counts / (counts.max(initial=0) or 1)
+        return Scored(catalogue, history, objective, "popular", "taste", None, None, scores)
 
-    counts = memory.popularity(len(catalogue))
-    scores = counts / (counts.max(initial=0) or 1)
-    return Scored(catalogue, history, objective, "popular", "taste", None, scores)
+    personal, chances = own is not None, None
+    next_model: NextModel | None = None
+    if needs_next(objective):
+        next_model, chances = "quick", generation.quick.log_chances(history, len(catalogue))
+        personal |= bool((history < len(generation.quick.appeal)).any())
+        if (group := snapshot.group_model) and group.trained.verdict.beats_quick:
+            blended = group.log_chances(memory.database, memory.rules, profile, recent, chances)
+            if blended is not None:
+                next_model, chances, personal = "transformer", blended, True
+    model = generation.typical[0] if own is None else own
+    return Scored(
+        catalogue,
+        history,
+        objective,
+        "personal" if personal else "population",
+        basis_of(generation),
+        next_model,
+        profile.fitted_at or snapshot.published_at,
+        objective_scores(objective, catalogue, model, chances, ask.utility_weight),
+    )
 
 
 def own_model(generation: Generation, fitted: np.void | None, recent: Floats) -> np.void | None:

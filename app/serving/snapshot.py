@@ -10,12 +10,14 @@ from sqlalchemy import Connection
 
 from app.arrays import Floats
 from app.generation import Generation, from_arrays
+from app.nextitem.trained import Trained
 from app.ranking.catalogue import NEVER, UNSET, Catalogue
 from app.records import VECTOR_TYPE
+from app.serving.group import GroupModel
 from app.store.database import AnyRow
 from app.store.generations import generation_arrays, generation_facts
 from app.store.items import catalogue_state, items_since
-from app.store.jobs import served_generation
+from app.store.jobs import served_generations
 
 _COLUMNS = (
     "item_id",
@@ -37,11 +39,17 @@ class Snapshot:
     generation: Generation | None = None
     generation_id: int = 0
     published_at: int | None = None
+    trained_id: int = 0
+    group_model: GroupModel | None = None
 
 
 def refreshed(old: Snapshot, connection: Connection) -> Snapshot:
     """`old` itself if nothing has changed."""
-    state, generation_id = catalogue_state(connection), served_generation(connection, "returns")
+    state, served = catalogue_state(connection), served_generations(connection)
+    if served["next"] != old.trained_id:
+        trained = from_arrays(Trained, generation_arrays(connection, served["next"]))
+        old = replace(old, trained_id=served["next"], group_model=GroupModel(trained))
+    generation_id = served["returns"]
     if (state.version, generation_id) == (old.catalogue_version, old.generation_id):
         return old
     changed = items_since(connection, old.catalogue_version, *_COLUMNS)
@@ -70,7 +78,8 @@ def refreshed(old: Snapshot, connection: Connection) -> Snapshot:
             vectors, vectors_version = np.zeros((0, state.dimensions), np.float32), 0
         supplied = items_since(connection, vectors_version, "vector")
     catalogue = replace(catalogue, vectors=_with_vectors(vectors, len(catalogue), supplied))
-    return Snapshot(catalogue, state.version, generation, generation_id, published_at)
+    returns = generation, generation_id, published_at
+    return Snapshot(catalogue, state.version, *returns, old.trained_id, old.group_model)
 
 
 def _grown(array: NDArray[Any], length: int, fill: int = 0) -> NDArray[Any]:

@@ -71,5 +71,5 @@ def request_generation(database: Database, job: str) -> int:
         return connection.execute(asked.returning(jobs.c.requested)).scalar_one()
 
 
-def served_generation(connection: Connection, job: str) -> int:
-    return connection.execute(select(jobs.c.generation).where(jobs.c.name == job)).scalar_one()
+def served_generations(connection: Connection) -> dict[str, int]:
+    return dict(connection.execute(select(jobs.c.name, jobs.c.generation)).all())

@@ -71,7 +71,7 @@ users = Table(
     metadata,
     Column("key", _RowId, primary_key=True),  # never reused, so an erased user's fit has no heir
     Column("user_id", _Id, nullable=False, unique=True),
-    Column("group_id", _Id),
+    Column("group_id", _Id, index=True),
     _counter("version"),  # events and arrivals stored
     _counter("fitted_version"),
     _counter("events"),  # with an arrival's items counted one by one

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import Connection, delete, select, update
+import numpy as np
+from sqlalchemy import Connection, delete, func, select, update
 
+from app.arrays import Ints
 from app.records import User
 from app.store.database import AnyRow, Database
 from app.store.dialect import among, insert_rows
@@ -21,6 +23,12 @@ def upsert_users(connection: Connection, batch: Sequence[User]) -> int:
     """Apply the rows in order, and count the distinct users."""
     keys = lock_users(connection, {user["user_id"] for user in batch})
     groups = {user["user_id"]: user["group_id"] for user in batch if "group_id" in user}
+    moved = sum(
+        u.version for u in read_users(connection, groups) if u.group_id != groups[u.user_id]
+    )
+    if moved:  # the transformer learned those events in other company
+        stale = update(generations).where(generations.c.job == "next")
+        connection.execute(stale.values(later_rows=generations.c.later_rows + moved))
     tail = "ON CONFLICT (user_id) DO UPDATE SET group_id = excluded.group_id"
     insert_rows(connection, users, ("user_id", "group_id"), list(groups.items()), tail)
     return len(keys)
@@ -34,6 +42,31 @@ def read_users(connection: Connection, user_ids: Collection[str]) -> Sequence[An
 
 def read_user(connection: Connection, user_id: str) -> AnyRow | None:
     return connection.execute(select(users).where(users.c.user_id == user_id)).first()
+
+
+def count_active_members(connection: Connection, group_id: str) -> int:
+    query = select(func.count()).where(users.c.group_id == group_id, users.c.version > 0)
+    return connection.execute(query).scalar_one()
+
+
+def active_members(
+    connection: Connection, group_id: str, circles: int, key: int
+) -> list[tuple[int, int]]:
+    """Keys and versions of the group's members who are dealt into the same circle as `key`."""
+    query = select(users.c.key, users.c.version).where(
+        users.c.group_id == group_id, users.c.version > 0, users.c.key % circles == key % circles
+    )
+    return [(key, version) for key, version in connection.execute(query)]
+
+
+def group_numbers(connection: Connection, user_keys: Ints) -> Ints:
+    """A number for each of these users' groups, or -1."""
+    grouped = select(users.c.key, users.c.group_id).where(users.c.group_id.is_not(None))
+    numbers: dict[str, int] = {}
+    by_key = {
+        key: numbers.setdefault(name, len(numbers)) for key, name in connection.execute(grouped)
+    }
+    return np.array([by_key.get(key, -1) for key in user_keys.tolist()], np.int64)
 
 
 def erase_user(database: Database, user_id: str) -> bool:

@@ -90,6 +90,10 @@ def run_trial(client: httpx.Client, trial: Trial) -> Findings:
 
 def post_catalogue(client: httpx.Client, trial: Trial, world: World) -> None:
     call(client, "POST", "/users", json={"user_id": MARKER_USER})
+    if world.groups is not None:
+        members = enumerate(world.groups.tolist())
+        rows = [{"user_id": trial.user_id(u), "group_id": f"{trial.name}-{g}"} for u, g in members]
+        post_rows(client, "users", rows, quiet=True)
     items = [
         {"item_id": trial.item_id(item), "vector": vector, "categories": [trial.name]}
         for item, vector in enumerate(world.item_vectors.tolist())

@@ -67,7 +67,7 @@ class Player:
             picks = picks.clip(0, width - 1)
             items = picks if offers is None else offers[pickers, picks]
             if world.distraction:
-                instead = np.repeat(world.distraction(users, days, rng), sizes)
+                instead = world.distraction(pickers, np.repeat(days, sizes), rng)
                 items = np.where(instead >= 0, instead, items)
             contents = sum_runs(world.item_vectors[items], offsets_of(sizes)) / sizes[:, None]
             generations.append((users, days, sizes, items, contents))

@@ -1,7 +1,7 @@
 """Catalogues and users whose true impulse and utility are known."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,8 +19,11 @@ WORLDS = {
     "unrelated": "impulse and utility are drawn independently; both attract",
     "null": "users have tastes, but content has no effect on when they return",
     "drift": "as null, but most of each month's visits go to a passing interest",
+    "classroom": "as null, but classes of 30 mostly read their two books of the week",
 }
 MONTH_DAYS, PASSING_SHARE = 30, 0.6
+CLASS_SIZE, COPIED_SHARE, BOOKS_OF_THE_WEEK = 30, 0.6, 2
+WEEKS = 520  # after which the books repeat
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class World:
     models: ReturnModels  # when they come back
     # Given users and times, the item that takes the place of each one's own pick, or -1.
     distraction: Callable[[Ints, Floats, np.random.Generator], Ints] | None = None
+    groups: Ints | None = None  # (users,)
 
     def utility(self, users: Ints, contents: Floats) -> Floats:
         """The true utility strength of each of these visits, from 0 to 1/2."""
@@ -66,6 +70,8 @@ def paper_world(
 
 
 def make_world(name: str, n_users: int, n_items: int, rng: np.random.Generator) -> World:
+    if name == "classroom":
+        return in_classes(make_world("null", n_users, n_items, rng), rng)
     topics = topic_vectors(rng)
     item_topics = rng.integers(TOPICS, size=n_items)
     items = near(topics[item_topics], rng)
@@ -110,3 +116,24 @@ def item_on(topics: Ints, item_topics: Ints, rng: np.random.Generator) -> Ints:
     """A random item of each topic."""
     sizes = np.bincount(item_topics)
     return np.argsort(item_topics)[offsets_of(sizes)[topics] + rng.integers(sizes[topics])]
+
+
+def in_classes(world: World, rng: np.random.Generator, pace: float = 1 / 3) -> World:
+    """Most picks come from the class's books of the week, and the rest from the pupil's taste.
+
+    At the usual pace, which is a share of other worlds', a pupil picks about 2.5 books a week.
+    """
+    groups = np.arange(len(world.tastes)) // CLASS_SIZE
+    books = rng.integers(len(world.item_vectors), size=(groups[-1] + 1, WEEKS, BOOKS_OF_THE_WEEK))
+
+    def copy(users: Ints, days: Floats, rng: np.random.Generator) -> Ints:
+        week, which = (
+            (days // 7).astype(np.int64) % WEEKS,
+            rng.integers(BOOKS_OF_THE_WEEK, size=len(users)),
+        )
+        return np.where(
+            rng.random(len(users)) < COPIED_SHARE, books[groups[users], week, which], -1
+        )
+
+    models = replace(world.models, base_rates=world.models.base_rates * pace)
+    return replace(world, models=models, distraction=copy, groups=groups)

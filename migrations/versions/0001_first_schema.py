@@ -59,6 +59,7 @@ def upgrade() -> None:
         *optional(sa.BigInteger, "last_event_at"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_users_group_id", "users", ["group_id"])
     pending = sa.text("version > fitted_version")
     op.create_index(
         "ix_users_pending", "users", ["key"], sqlite_where=pending, postgresql_where=pending
@@ -90,7 +91,7 @@ def upgrade() -> None:
         *optional(sa.BigInteger, "last_refit_at"),
         *optional(sa.Text, "token", "last_error"),
     )
-    op.bulk_insert(jobs, [{"name": "returns"}])
+    op.bulk_insert(jobs, [{"name": "returns"}, {"name": "next"}])
     op.create_table(
         "generations",
         sa.Column("id", ROW_ID, primary_key=True),

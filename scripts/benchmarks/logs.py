@@ -9,15 +9,16 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from app.records import Event, Item
-from app.refit.shared import ITEM_COLUMNS, Descriptions
+from app.arrays import Ints
+from app.records import Event, Item, User
+from app.refit import loading
+from app.refit.shared import Descriptions
 from app.sessions.visits import Visits
 from app.settings import Settings
-from app.store.fits import active_users
 from app.store.ingest import record_events
-from app.store.items import items_since, upsert_items
-from app.store.log import read_visits
+from app.store.items import upsert_items
 from app.store.migrate import open_database
+from app.store.users import group_numbers, upsert_users
 
 
 def log_folders(data: Path) -> list[Path]:
@@ -36,6 +37,11 @@ def event_rows(folder: Path) -> list[dict[str, Any]]:
     ]
 
 
+def user_rows(folder: Path) -> list[dict[str, Any]]:
+    groups = {row["user_id"]: row.get("group_id") for row in _rows(folder / "events.csv.gz")}
+    return [{"user_id": user, "group_id": group} for user, group in groups.items() if group]
+
+
 def item_rows(folder: Path) -> list[dict[str, Any]]:
     return [
         {
@@ -47,8 +53,8 @@ def item_rows(folder: Path) -> list[dict[str, Any]]:
     ]
 
 
-def load_log(folder: Path) -> tuple[Descriptions, Visits]:
-    """The log as the worker would see it, by way of a throw-away database."""
+def load_log(folder: Path) -> tuple[Descriptions, Visits, Ints]:
+    """The log and its users' groups as the worker would see them, by way of a database."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(open_database(f"sqlite:///{scratch}/log.db")) as database,
@@ -56,5 +62,6 @@ def load_log(folder: Path) -> tuple[Descriptions, Visits]:
     ):
         upsert_items(connection, TypeAdapter(list[Item]).validate_python(item_rows(folder)))
         record_events(connection, TypeAdapter(list[Event]).validate_python(event_rows(folder)))
-        visits = read_visits(connection, active_users(connection).keys, Settings().visit_rules)
-        return Descriptions.of(items_since(connection, 0, *ITEM_COLUMNS)), visits
+        upsert_users(connection, TypeAdapter(list[User]).validate_python(user_rows(folder)))
+        log = loading.load_log(connection, Settings().visit_rules)
+        return log.items, log.visits, group_numbers(connection, log.visits.user_keys)

@@ -86,7 +86,7 @@ def live_event(name: str, items: Descriptions, visits: Visits) -> None:
 
 
 def run(options: Namespace) -> None:
-    logs = [(folder.name, *load_log(folder)) for folder in log_folders(options.data)]
+    logs = [(folder.name, *load_log(folder)[:2]) for folder in log_folders(options.data)]
     tables = {
         return_times: (
             "nats a visit over paper",

@@ -1,0 +1,64 @@
+"""The next job: trains the transformer, and publishes it if it beats the quick model."""
+
+import logging
+
+import numpy as np
+import torch
+
+from app import times
+from app.generation import to_arrays
+from app.refit.loading import Progress, load_log
+from app.refit.schedule import training_is_due
+from app.refit.sequences import train_transformer
+from app.refit.shared import place_items
+from app.sessions.content import labels_of
+from app.settings import Settings
+from app.store import generations
+from app.store.database import Database
+from app.store.jobs import Lease, job_state
+from app.store.users import group_numbers
+
+logger = logging.getLogger(__name__)
+
+
+class NextJob:
+    name = "next"
+
+    def __init__(self, database: Database, settings: Settings, device: torch.device) -> None:
+        self._database, self._settings, self._device = database, settings, device
+
+    def has_work(self) -> bool:
+        with self._database.read() as connection:
+            return training_is_due(connection, times.now())
+
+    def run(self, lease: Lease) -> None:
+        self.new_generation(lease)
+
+    def new_generation(self, lease: Lease, progress: Progress = lambda *_: None) -> None:
+        kind, rules = self._settings.sessions, self._settings.visit_rules
+        generation_id = generations.begin_generation(lease, kind)
+        with self._database.read() as connection:
+            ticket = job_state(connection, self.name).requested
+            log = load_log(connection, rules, progress)
+            groups = group_numbers(connection, log.visits.user_keys)
+        items, labels = log.items, log.items.first_categories
+        if kind == "content" and (labels < 0).any():
+            vectors = place_items(items, log.visits, None)
+            labels = labels_of(labels, vectors, items.topic_centres(vectors))
+        trained = train_transformer(
+            log.visits,
+            groups,
+            labels.astype(np.int32),
+            items.contents(),
+            kind,
+            rules.gap,
+            self._device,
+            lambda epoch, most: progress("training", epoch, most),
+        )
+        generations.save_arrays(lease, generation_id, to_arrays(trained))
+        with lease.write() as connection:
+            rows = int(log.roster.versions.sum())
+            generations.serve_generation(connection, lease, generation_id, log_rows=rows)
+            lease.set(connection, answered=ticket, fulfilled=ticket, last_error=None)
+        logger.info("trained generation=%d %s", generation_id, trained.verdict)
+        generations.drop_other_generations(lease, generation_id)

@@ -1,0 +1,28 @@
+"""What groups bring where classmates copy each other."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from app.evaluation.rivals import plain_rivals
+from app.traffic.play import days_for, play
+from app.traffic.worlds import in_classes, make_world
+from benchmarks.nextitem import Contest
+
+PUPILS, BOOKS, VISITS = 600, 300, 40
+
+
+def run(options: Namespace) -> None:
+    for pace in (1 / 3, 1):
+        rng = np.random.default_rng(options.seed)
+        world = in_classes(make_world("null", PUPILS, BOOKS, rng), rng, pace)
+        traffic = play(world, days_for(world, VISITS), rng)
+        print(f"\n{7 * len(traffic.items) / traffic.days / PUPILS:.1f} picks a pupil a week\n")
+        visits, books = traffic.visits(), np.arange(BOOKS)
+        assert world.groups is not None
+        groups = world.groups[visits.user_keys]
+        contest = Contest(visits, np.full(BOOKS, -1), world.item_vectors.astype("f"), books)
+        contest.header()
+        contest.groupings(groups)
+        for name, scorer in plain_rivals(contest.replay(groups), contest.earlier, BOOKS).items():
+            contest.row(name, contest.ranks(scorer))
