@@ -45,6 +45,37 @@ def parser() -> argparse.ArgumentParser:
 
     refit = command("refit", "Run one full refit in the foreground.")
     refit.add_argument("--model", choices=["returns", "next"], default="returns")
+
+    load = command("import", "Load a CSV, TSV, JSON Lines, Parquet or xlsx file. Safe to repeat.")
+    load.add_argument("kind", choices=["items", "events", "arrivals", "users", "erasures"])
+    load.add_argument("file", type=Path)
+    load.add_argument(
+        "--column", action="append", default=[], metavar="FIELD=NAME", help="map a column"
+    )
+    load.add_argument("--header", metavar="A,B,C", help="the columns of a file that has no header")
+    load.add_argument("--separator", help="found from the header if it is , ; | :: or a tab")
+    load.add_argument("--encoding", default="utf-8", help="such as cp1252 or utf-16")
+    load.add_argument("--sheet", help="of a workbook")
+    load.add_argument("--dates", choices=["day-first", "month-first", "unix", "excel"])
+    load.add_argument("--skip-bad-rows", action="store_true", help="list them, and store the rest")
+    load.add_argument(
+        "--replace-vectors", action="store_true", help="swap all supplied vectors at once"
+    )
+
+    save = command(
+        "export", "Write a CSV, TSV, JSON Lines or Parquet file, or all held on one user."
+    )
+    save.add_argument(
+        "kind",
+        nargs="?",
+        help="items, events, arrivals, users, erasures, models or recommendations",
+    )
+    save.add_argument("file", nargs="?", type=Path)
+    save.add_argument("--user", metavar="ID", help="only theirs; with no kind, all of it as JSON")
+    save.add_argument("--n", type=whole_number(1, 1000), default=10, help="recommendations a user")
+
+    prune = command("prune", "Delete the events and arrivals from before a time.")
+    prune.add_argument("--before", required=True, metavar="TIME", help="RFC 3339 or Unix seconds")
     return top
 
 
@@ -54,5 +85,11 @@ def main(argv: list[str] | None = None) -> None:
         importlib.import_module(f"app.commands.{options.pop('command')}").run(**options)
     except OperatorError as error:
         sys.exit(f"system2: {error}")
+    except Exception as error:
+        from app.store.database import UNAVAILABLE, cause
+
+        if not isinstance(error, UNAVAILABLE):
+            raise
+        sys.exit(f"system2: the database failed: {cause(error)}. The command is safe to run again.")
     except KeyboardInterrupt:
         sys.exit(130)

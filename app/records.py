@@ -103,7 +103,7 @@ class Item(TypedDict, total=False):
     item_id: Required[Id]
     vector: Vector | None
     title: Title | None
-    categories: Annotated[list[Name], Field(max_length=MAX_CATEGORIES)] | None
+    categories: Annotated[list[Name], Field(max_length=MAX_CATEGORIES, fail_fast=True)] | None
     available: StrictBool | None
     published_at: Time | None
     expires_at: Time | None
@@ -142,10 +142,10 @@ class Arrival(TypedDict, total=False):
     event_id: Name | None
 
 
-def check_arrival(row: int, arrival: Arrival, started_at: int) -> None:
+def check_arrival(row: int, arrival: Arrival) -> None:
     weights, ended_at = arrival.get("weights"), arrival.get("ended_at")
     if weights is not None and len(weights) != len(arrival["items"]):
         message = f"has {len(weights)} weights for {len(arrival['items'])} items"
         raise InvalidRow(row, "weights", message)
-    if ended_at is not None and ended_at < started_at:
+    if ended_at is not None and ended_at < (started_at := arrival["timestamp"] or 0):
         raise InvalidRow(row, "ended_at", f"is before the start, {times.to_text(started_at)}")

@@ -6,6 +6,8 @@ import pytest
 
 from tests.samples import DAY, HOUR, START, arrival, event
 
+JSON = {"content-type": "application/json"}
+
 
 def sessions(service, user="ada"):
     return [session["items"] for session in service.get(f"/sessions/{user}")["sessions"]]
@@ -113,9 +115,7 @@ def test_broken_bodies_get_a_4xx(service):
         start + tail for tail in (b'"weight": NaN}', b'"event_id": "\\ud800"}', b'"\\ud800": 1}')
     ]
     for body in [*bodies, start, b"\xff\xfe\xfd", b"", b"7", b"[" * 100_000]:
-        reply = service.client.post(
-            "/events", content=body, headers={"content-type": "application/json"}
-        )
+        reply = service.client.post("/events", content=body, headers=JSON)
         assert reply.status_code in (400, 422), body[:60]
     form = service.client.post("/events", data={"user_id": "a"})
     assert "Content-Type: application/json" in form.text
@@ -131,8 +131,13 @@ def test_a_batch_has_a_limit(service):
 def test_a_body_has_a_limit(service):
     body = b" " * (33 * 2**20)
     for content in (body, iter([body])):
-        reply = service.client.post("/events", content=content)
+        reply = service.client.post("/events", content=content, headers=JSON)
         assert (reply.status_code, list(reply.json())) == (413, ["detail"])
+
+
+def test_a_body_of_countless_small_values_is_refused_unparsed(service):
+    for body in (b"[" + b"[]," * 10**6 + b"[]]", b"{" + b'"a":1,' * 10**6 + b'"a":1}'):
+        assert "holds too much" in service.client.post("/items", content=body, headers=JSON).text
 
 
 def test_a_second_delete_finds_nothing(service):

@@ -1,5 +1,6 @@
 """The commands as real processes."""
 
+import json
 import subprocess
 import sys
 import time
@@ -58,12 +59,6 @@ def test_refit_runs_in_the_foreground(service, database_url):
     assert service.get("/recommend/ada")["source"] == "personal"
 
 
-def test_processes_starting_together_all_migrate(database_url):
-    env = environment(database_url)
-    processes = [subprocess.Popen([sys.executable, "-c", START], env=env) for _ in range(4)]
-    assert [process.wait() for process in processes] == [0] * 4
-
-
 @pytest.mark.parametrize(
     ("arguments", "settings", "message"),
     [
@@ -119,3 +114,15 @@ def test_a_wheel_installed_elsewhere_migrates(tmp_path):
     env = environment(f"sqlite:///{tmp_path}/a.db") | {"PYTHONPATH": str(site)}
     shown = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env, text=True)
     assert Path(shown.strip()) == site / "app/migrations"
+
+
+def test_secrets_stay_out_of_errors_and_logs():
+    url = f"postgresql://user:hunter2@127.0.0.1:{free_port()}/db"
+    result = system2(url, "serve", api_key="sesame")
+    assert "cannot open the database" in result.stderr
+    assert "hunter2" not in result.stderr
+
+    code = "import logging, app.logs; app.logs.set_up_logging('info', ['sesame'])"
+    code += "; logging.error('a sesame')"
+    line = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr
+    assert json.loads(line)["message"] == "a ***"

@@ -47,7 +47,7 @@ def test_racing_writers_store_each_row_once(database_url):
         with closing(Database(database_url)) as database:
             for start in range(0, len(rows), 20):
                 with database.write() as connection:
-                    stored += record_events(connection, shuffled[start : start + 20]).stored
+                    stored += sum(record_events(connection, shuffled[start : start + 20]).stored)
         return stored
 
     with ThreadPoolExecutor(4) as pool:

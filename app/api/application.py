@@ -6,12 +6,14 @@ from fastapi import FastAPI
 
 from app.api import operations, reads, writes
 from app.api.access import Guard
+from app.api.appender import Appender
 from app.api.errors import MAX_BODY_BYTES, add_error_handlers
 from app.api.metrics import TimeRequests
 from app.api.service import Service
 from app.serving.memory import Memory
 from app.settings import Settings
 from app.store.database import Database
+from app.store.ingest import record_arrivals, record_events
 
 
 def create_app(settings: Settings, database: Database) -> FastAPI:
@@ -21,10 +23,16 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
         version=version("system2"),
         redoc_url=None,
     )
-    app.state.service = Service(settings, database, Memory(database, settings.visit_rules))
+    memory = Memory(database, settings.visit_rules)
+    appenders = Appender(memory, record_events), Appender(memory, record_arrivals)
+    app.state.service = Service(settings, database, memory, *appenders)
     for module in (reads, writes, operations):
         app.include_router(module.router, max_body_size=MAX_BODY_BYTES)
     add_error_handlers(app)
     app.add_middleware(Guard, keys=settings.api_keys)
     app.add_middleware(TimeRequests)
+    if settings.api_keys:  # so that /docs offers to send the key
+        schema = app.openapi()
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"key": []}]
     return app

@@ -49,9 +49,7 @@ def add_error_handlers(app: FastAPI) -> None:
         # FastAPI's own handler echoes the input, which fails on NaN and on broken text.
         detail = [
             {
-                "loc": ["body"]
-                if problem["type"] == "json_invalid"
-                else [*map(_printable, problem["loc"])],
+                "loc": [_printable(part) for part in problem["loc"]],
                 "msg": _printable(problem["msg"].removeprefix("Value error, ")),
                 "type": problem["type"],
             }

@@ -2,13 +2,14 @@
 
 import os
 import time
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import times
-from app.store.database import Database
+from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import job_state
 from app.store.status import totals
 
@@ -44,15 +45,18 @@ def exposition(database: Database) -> bytes:
     counters = _OWN
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         MultiProcessCollector(counters := CollectorRegistry())
-    with database.read() as connection:
+    gauges: dict[str, tuple[str, float]] = {"system2_database_up": ("The database answers", 0)}
+    with suppress(*UNAVAILABLE), database.read() as connection:
         counted, job = totals(connection), job_state(connection, "returns")
-    gauges: dict[str, tuple[str, float]] = {
-        "system2_users": ("Users stored", counted.users),
-        "system2_events": ("Events stored", counted.events),
-        "system2_pending_users": ("Users waiting for a fit", counted.pending_users),
-    }
-    if job.last_refit_at is not None:
-        age = (times.now() - job.last_refit_at) / times.SECOND
-        gauges["system2_refit_age_seconds"] = ("Time since a fit was last published", age)
+        gauges = {
+            "system2_database_up": ("The database answers", 1),
+            "system2_users": ("Users stored", counted.users),
+            "system2_events": ("Events stored", counted.events),
+            "system2_pending_users": ("Users waiting for a fit", counted.pending_users),
+            "system2_refit_failing": ("The last fit had an error", int(bool(job.last_error))),
+        }
+        if job.last_refit_at is not None:
+            age = (times.now() - job.last_refit_at) / times.SECOND
+            gauges["system2_refit_age_seconds"] = ("Time since a fit was last published", age)
     lines = (f"# HELP {n} {about}\n# TYPE {n} gauge\n{n} {v}\n" for n, (about, v) in gauges.items())
     return generate_latest(counters) + "".join(lines).encode()

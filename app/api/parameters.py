@@ -12,7 +12,7 @@ MAX_LIST_LENGTH = 1_000
 MAX_OFFSET = 100_000
 MAX_FILTER_VALUES = 1_000
 
-FilterValues = Annotated[list[Name], Field(max_length=MAX_FILTER_VALUES)]
+FilterValues = Annotated[list[Name], Field(max_length=MAX_FILTER_VALUES, fail_fast=True)]
 
 
 class Parameters(BaseModel):

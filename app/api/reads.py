@@ -3,7 +3,9 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
+from pydantic import TypeAdapter
 
+from app.api.bodies import documented, json_bytes, parse
 from app.api.metrics import LISTS
 from app.api.parameters import ListParameters, RankRequest, RecommendParameters, SessionParameters
 from app.api.service import found, no_parameters, service_of
@@ -14,6 +16,7 @@ from app.serving.replies import ItemList, ItemReply, Ranking, Recommendation, Se
 from app.serving.scores import Ask
 
 router = APIRouter(tags=["read"])
+RANK = TypeAdapter(RankRequest)
 
 
 @router.get("/recommend/{user_id:path}")
@@ -31,10 +34,12 @@ def recommend(
     return reply
 
 
-@router.post("/rank", dependencies=[Depends(no_parameters)])
-def rank(request: Request, body: RankRequest) -> Ranking:
+@router.post(
+    "/rank", dependencies=[Depends(no_parameters)], openapi_extra=documented(RANK.json_schema())
+)
+def rank(request: Request, sent: Annotated[bytes, Depends(json_bytes)]) -> Ranking:
     """Order the caller's own candidates."""
-    service = service_of(request)
+    service, body = service_of(request), parse(RANK, sent)
     page = Page(len(body.items), 0, body.temperature, body.seed)
     settings = service.settings
     ask = Ask(

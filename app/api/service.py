@@ -6,6 +6,7 @@ from typing import TypeVar
 from fastapi import HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 
+from app.api.appender import Appender
 from app.serving.memory import Memory
 from app.settings import Settings
 from app.store.database import Database
@@ -18,6 +19,8 @@ class Service:
     settings: Settings
     database: Database
     memory: Memory
+    events: Appender
+    arrivals: Appender
 
 
 def service_of(request: Request) -> Service:

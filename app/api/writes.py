@@ -1,45 +1,35 @@
 """Routes that change what is stored. Each write is all or nothing, and on disk before its reply."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+import asyncio
+from typing import Any
 
-from fastapi import APIRouter, Body, Depends, Request
-from pydantic import BeforeValidator, Field
-from sqlalchemy import Connection
+from fastapi import APIRouter, Depends, Request
 
+from app import times
+from app.api.appender import Appender
+from app.api.bodies import Rows, json_bytes
 from app.api.errors import MAX_ITEMS_BODY_BYTES
 from app.api.metrics import ROWS_STORED
 from app.api.service import no_parameters, service_of
-from app.records import MAX_BATCH, Arrival, Event, Id, Item, User
+from app.records import Arrival, Event, Id, Item, User, check_arrival
 from app.serving.replies import Deleted, Written
-from app.store.ingest import Recorded, record_arrivals, record_events
+from app.store.erasure import erase_user
 from app.store.items import delete_item, upsert_items
-from app.store.users import erase_user, upsert_users
+from app.store.users import upsert_users
+
+SMALL_BODY_BYTES = 200_000  # parsed in a millisecond or two, which needs no thread
 
 router = APIRouter(dependencies=[Depends(no_parameters)], tags=["write"])
-LogRow = TypeVar("LogRow", Event, Arrival)
+EVENTS, ARRIVALS, ITEMS, USERS = Rows(Event), Rows(Arrival), Rows(Item), Rows(User)
 
 
-def _as_list(body: object) -> object:
-    if isinstance(body, bytes):
-        raise ValueError("send JSON, with the header Content-Type: application/json")
-    if isinstance(body, list) and len(body) > MAX_BATCH:
-        raise ValueError(f"a batch holds at most {MAX_BATCH} rows, not {len(body)}")
-    return body if isinstance(body, list) else [body]
-
-
-if TYPE_CHECKING:
-    OneOrMany = list
-else:
-
-    class OneOrMany:
-        """A body of one row or a list of rows, which the route always sees as a list."""
-
-        def __class_getitem__(cls, row: Any) -> Any:
-            sent = row | Annotated[list[row], Field(max_length=MAX_BATCH)]
-            return Annotated[
-                list[row], BeforeValidator(_as_list, json_schema_input_type=sent), Body()
-            ]
+async def _rows(request: Request, kind: Rows[Any]) -> list[Any]:
+    body = await json_bytes(request)
+    return (
+        kind.parse(body)
+        if len(body) < SMALL_BODY_BYTES
+        else await asyncio.to_thread(kind.parse, body)
+    )
 
 
 def _written(kind: str, stored: int, sent: int) -> Written:
@@ -47,42 +37,38 @@ def _written(kind: str, stored: int, sent: int) -> Written:
     return {"stored": stored, "duplicates": sent - stored}
 
 
-def _record(
-    request: Request, record: Callable[[Connection, Sequence[LogRow]], Recorded], rows: list[LogRow]
-) -> int:
-    service = service_of(request)
-    with service.database.write() as connection:
-        recorded = record(connection, rows)
-    if recorded.created_items:
-        service.memory.catalogue_changed()
-    service.memory.users_changed(row["user_id"] for row in rows)
-    return recorded.stored
+async def _append(request: Request, kind: Rows[Any], appender: Appender, name: str) -> Written:
+    rows, now = await _rows(request, kind), times.now()
+    for number, row in enumerate(rows):
+        if row.get("timestamp") is None:
+            row["timestamp"] = now
+        if kind is ARRIVALS:
+            check_arrival(number, row)
+    return _written(name, await appender.append(rows), len(rows))
 
 
-@router.post("/events")
-def post_events(request: Request, rows: OneOrMany[Event]) -> Written:
-    return _written("events", _record(request, record_events, rows), len(rows))
+@router.post("/events", openapi_extra=EVENTS.openapi)
+async def post_events(request: Request) -> Written:
+    return await _append(request, EVENTS, service_of(request).events, "events")
 
 
-@router.post("/arrivals")
-def post_arrivals(request: Request, rows: OneOrMany[Arrival]) -> Written:
-    return _written("arrivals", _record(request, record_arrivals, rows), len(rows))
+@router.post("/arrivals", openapi_extra=ARRIVALS.openapi)
+async def post_arrivals(request: Request) -> Written:
+    return await _append(request, ARRIVALS, service_of(request).arrivals, "arrivals")
 
 
-@router.post("/items", max_body_size=MAX_ITEMS_BODY_BYTES)
-def post_items(request: Request, rows: OneOrMany[Item]) -> Written:
-    service = service_of(request)
-    with service.database.write() as connection:
-        stored = upsert_items(connection, rows)
+@router.post("/items", openapi_extra=ITEMS.openapi, max_body_size=MAX_ITEMS_BODY_BYTES)
+async def post_items(request: Request) -> Written:
+    service, rows = service_of(request), await _rows(request, ITEMS)
+    stored = await asyncio.to_thread(service.database.apply, upsert_items, rows)
     service.memory.catalogue_changed()
     return _written("items", stored, len(rows))
 
 
-@router.post("/users")
-def post_users(request: Request, rows: OneOrMany[User]) -> Written:
-    service = service_of(request)
-    with service.database.write() as connection:
-        stored = upsert_users(connection, rows)
+@router.post("/users", openapi_extra=USERS.openapi)
+async def post_users(request: Request) -> Written:
+    service, rows = service_of(request), await _rows(request, USERS)
+    stored = await asyncio.to_thread(service.database.apply, upsert_users, rows)
     service.memory.users_changed(row["user_id"] for row in rows)
     return _written("users", stored, len(rows))
 

@@ -55,7 +55,7 @@ def local_service(
     ):
         try:
             deadline = time.monotonic() + START_SECONDS
-            while not _is_ready(client):
+            while not is_ready(client):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise OperatorError("the service did not start")
                 time.sleep(0.05)
@@ -64,7 +64,7 @@ def local_service(
             process.terminate()
 
 
-def _is_ready(client: httpx.Client) -> bool:
+def is_ready(client: httpx.Client) -> bool:
     try:
         return client.get("/readyz").is_success
     except httpx.TransportError:

@@ -17,7 +17,7 @@ from app.store.jobs import claim, job_state
 
 
 def run(model: str) -> None:
-    unwind_on_sigterm()
+    unwind_on_sigterm(exit_code=143)
     settings, database = start()
     logging.getLogger("app").setLevel(logging.WARNING)  # the progress bar says the rest
     kind = ReturnsJob if model == "returns" else NextJob
@@ -41,6 +41,6 @@ def run(model: str) -> None:
             fate = "is published" if verdict.beats_quick else "is no better, so is not served"
             summary = (
                 f"The transformer {fate}: hits@10 {verdict.hits:.3f} against "
-                f"{verdict.quick_hits:.3f}, after {verdict.epochs} epochs"
+                f"{verdict.quick_hits:.3f}, after {verdict.rounds} rounds"
             )
     print(f"{summary} in {time.monotonic() - started:.1f} s.", state.last_error or "")

@@ -48,6 +48,7 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
                 port=port,
                 workers=workers,
                 access_log=False,
+                log_config=None,
                 log_level=settings.log_level,
                 timeout_graceful_shutdown=STOP_SECONDS,
             )
@@ -79,7 +80,9 @@ def _refit_worker() -> Iterator[None]:
             while worker.is_alive() and not stopping.wait(0.2):
                 pass
             if not stopping.wait(RESTART_SECONDS):
-                logging.getLogger(__name__).error("worker died exit_code=%s", worker.exitcode)
+                logging.getLogger(__name__).error(
+                    "worker died", extra={"exit_code": worker.exitcode}
+                )
             worker.terminate()
             worker.join(STOP_SECONDS)
             worker.kill()

@@ -1,27 +1,27 @@
 """What every command does first."""
 
-import logging
 import multiprocessing
 import os
 import signal
 import sys
 import threading
 
+from app.logs import set_up_logging
 from app.settings import Settings, load_settings
-from app.store.database import Database
+from app.store.database import Database, passwords_in
 from app.store.migrate import open_database
 
 
 def start() -> tuple[Settings, Database]:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s %(message)s")
     settings = load_settings()
-    logging.getLogger("app").setLevel(settings.log_level.upper())
-    return settings, open_database(settings.database_url.get_secret_value())
+    url = settings.database_url.get_secret_value()
+    set_up_logging(settings.log_level, settings.api_keys + passwords_in(url))
+    return settings, open_database(url)
 
 
-def unwind_on_sigterm() -> None:
+def unwind_on_sigterm(exit_code: int = 0) -> None:
     """Run `finally` blocks when told to stop, and stop too if the parent process is killed."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(exit_code))
     stop_with_parent()
 
 

@@ -24,7 +24,7 @@ def run(heartbeat: Path | None) -> None:
     unwind_on_sigterm()
     settings, database = start()
     device = choose_device(settings.device)
-    logging.getLogger(__name__).info("worker started device=%s", device)
+    logging.getLogger(__name__).info("worker started", extra={"device": device})
     if heartbeat:
         threading.Thread(target=_beat, args=(heartbeat, database), daemon=True).start()
     threading.Thread(target=_start_trainings, args=(database,), daemon=True).start()

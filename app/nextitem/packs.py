@@ -13,8 +13,8 @@ from app.sessions.content import session_starts
 
 SessionKind = Literal["content", "time", "none"]
 
-OWN_EVENTS, PEER_EVENTS = 24, 96  # how far back a prediction sees
-TARGETS_PER_PACK, OWN_EVENTS_PER_PACK = 128, 192
+OWN_EVENTS, PEER_EVENTS = 24, 48  # how far back a prediction sees
+TARGETS_PER_PACK, OWN_EVENTS_PER_PACK = 64, 96
 LEAST_GROUP = 5  # in a smaller one, a list would show what one person did
 LARGEST_CIRCLE = 48
 
@@ -109,9 +109,7 @@ class Circles:
         for run in np.split(places, np.flatnonzero(np.diff(circles)) + 1) if len(places) else ():
             circle = self._of_user[tokens.users[self._order[run[0]]]]
             alone = circle >= len(self._of_user)
-            for part in np.array_split(
-                run, -(-len(run) // (TARGETS_PER_PACK // (2 if alone else 1)))
-            ):
+            for part in np.array_split(run, -(-len(run) // TARGETS_PER_PACK)):
                 targets = self._order[part]
                 if alone and len(part) == 1 and tokens.places[targets[0]] == 0:
                     continue  # nothing to go on

@@ -13,7 +13,7 @@ class Verdict:
     gain: float  # nats an event, of the blend over the quick model
     hits: float  # hits@10 of the blend
     quick_hits: float
-    epochs: int
+    rounds: int
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from app.nextitem.transformer import HIDDEN, GroupTransformer, make_batch, momen
 MOST_WORDS = 200_000
 RIVALS = 512  # words that each batch's softmax is sampled down to
 TOKENS_PER_BATCH = 1_536
-LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.05
-MOST_EPOCHS, MOST_TOKENS = 20, 5_000_000
-LEAST_GAIN, SLOWDOWNS = 0.005, 2  # nats an event; epochs that gain less cut the rate, then stop
+LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.05
+# A round is an epoch, or a part of one if the log is long.
+MOST_ROUNDS, ROUND_TOKENS = 20, 110_000
+LEAST_GAIN, SLOWDOWNS = 0.01, 2  # nats an event; rounds that gain less cut the rate, then stop
 
 
 class Trainer:
@@ -47,15 +48,16 @@ class Trainer:
     def fit(
         self, packs: list[Pack], later: list[Pack], progress: Callable[[int, int], None]
     ) -> int:
-        """Leave the network at its best on the later packs. Returns the epochs run."""
-        epochs = int(
-            np.clip(MOST_TOKENS // max(sum(len(pack.events) for pack in packs), 1), 1, MOST_EPOCHS)
-        )
+        """Leave the network at its best on the later packs. Returns the rounds run."""
+        n_tokens, n_later = (sum(len(pack.events) for pack in own) for own in (packs, later))
+        rounds_an_epoch = min(-(-n_tokens // ROUND_TOKENS), MOST_ROUNDS // 4)
+        later = later[:: 1 + n_later // (ROUND_TOKENS // 5)]
+        packs = [packs[number] for number in self._rng.permutation(len(packs))]
         best, best_state, slowdowns = np.inf, self.network.state_dict(), 0
-        for epoch in range(1, epochs + 1):
-            self.learn(packs)
+        for number in range(1, MOST_ROUNDS + 1):
+            self.learn(packs[number % rounds_an_epoch :: rounds_an_epoch])
             loss = self._loss_on(later)
-            progress(epoch, epochs)
+            progress(number, MOST_ROUNDS)
             slowdowns += not loss < best - LEAST_GAIN
             if not loss < best - LEAST_GAIN:
                 self._optimiser.param_groups[0]["lr"] /= 4
@@ -64,7 +66,7 @@ class Trainer:
             self.network.load_state_dict(best_state)
             if slowdowns == SLOWDOWNS:
                 break
-        return epoch
+        return number
 
     def learn(self, packs: list[Pack]) -> None:
         self.network.train()

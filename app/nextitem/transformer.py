@@ -12,7 +12,6 @@ from dataclasses import dataclass, fields
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 
 from app import times
 from app.arrays import Ints
@@ -71,24 +70,30 @@ class _Sight:
 def _sight(viewers: Moments, events: Moments, session_lengths: Tensor, sees_itself: bool) -> _Sight:
     users, places, moments = (getattr(viewers, field.name)[:, :, None] for field in fields(Moments))
     real = events.users[:, None] >= 0
-    lags = (places - events.places[:, None]).float() + sees_itself  # 1 for the newest own event
+    # 1 for the newest own event
+    lags = (places + sees_itself).float() - events.places[:, None].float()
     is_own = users == events.users[:, None]
     own = is_own & real & (lags >= 1) & (lags <= OWN_EVENTS)
     earlier = real & (events.times[:, None] < moments)
-    ranks = (earlier | own).sum(2, keepdim=True) - torch.arange(
-        real.shape[2], device=real.device
-    ).float()
+    order = torch.arange(real.shape[2], device=real.device, dtype=torch.float32)
+    ranks = (earlier | own).float().sum(2, keepdim=True) - order
     peer = earlier & ~is_own & (ranks <= PEER_EVENTS)
-    seen, own_share, newest_own = own | peer, own.float(), (own & (lags == 1)).float()
+    seen = (own | peer).float()
 
+    features = lags.new_empty(N_PAIR_FEATURES, *lags.shape)
+    own_share, newest_own, own_lags, in_session, own_ages, ages, peer_ranks = features
+    own_share.copy_(own)
+    torch.mul(own_share, lags == 1, out=newest_own)
+    torch.mul(own_share, lags <= newest_own @ session_lengths[:, :, None].float(), out=in_session)
+    torch.mul(own_share, lags.clamp_(min=1).log_().div_(2), out=own_lags)
+    torch.mul(seen - own_share, ranks.clamp_(min=1).log_().div_(3), out=peer_ranks)
     # Ages count from the newest event seen: when the next one will come is not known in advance.
     minutes = (events.times - events.times[:, :1]).clamp(min=0)[:, None] / times.MINUTE
-    ages = ((minutes * seen).amax(2, keepdim=True) - minutes).clamp_(min=0).log1p_() / 5
-    in_session = lags <= (newest_own * session_lengths[:, None]).sum(2, keepdim=True)
-    by_own = (lags.clamp(min=1).log_() / 2, in_session, ages)
-    features = [own_share, newest_own, *(own_share * part for part in by_own), ages]
-    features.append(peer * ranks.clamp(min=1).log_() / 3)
-    return _Sight((~seen) * HIDDEN, torch.stack(features), newest_own)
+    torch.sub((minutes * seen).amax(2, keepdim=True) + 1, minutes, out=ages).clamp_(
+        min=1
+    ).log_().div_(5)
+    torch.mul(own_share, ages, out=own_ages)
+    return _Sight((1 - seen) * HIDDEN, features, newest_own)
 
 
 class _Bias(nn.Module):
@@ -118,7 +123,8 @@ class _Layer(nn.Module):
     def forward(self, viewers: Tensor, events: Tensor, sight: _Sight) -> Tensor:
         parts = self.ask(self.norm(viewers)), *self.offer(self.norm(events)).chunk(2, dim=2)
         asks, keys, values = (part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in parts)
-        read = scaled_dot_product_attention(asks, keys, values, self.bias(sight))
+        # Written out, because the fused kernel has no fast path for a bias that is learned.
+        read = ((asks / asks.shape[3] ** 0.5) @ keys.mT + self.bias(sight)).softmax(3) @ values
         # With nothing to see, softmax would spread evenly over what is hidden.
         read = read.transpose(1, 2).flatten(2) * (sight.mask.amax(2, keepdim=True) == 0)
         viewers = viewers + self.drop(self.merge(read))

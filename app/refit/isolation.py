@@ -32,7 +32,7 @@ def fit_apart(fit: Callable[[Visits], NDArray[np.void]], visits: Visits) -> Outc
             if len(users) > 1:
                 waiting += np.array_split(users, 2)
             else:
-                logger.exception("fit failed user_key=%d", keys[0])
+                logger.exception("fit failed", extra={"user_key": keys[0]})
                 outcome.failures[keys[0]] = f"{type(error).__name__}: {error}"
             continue
         finite = np.ones(len(users), bool)

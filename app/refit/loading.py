@@ -27,7 +27,7 @@ class Log:
 
 
 def shards_of(roster: Roster) -> list[Roster]:
-    cuts = batches(roster.versions + USER_COST_ROWS, SHARD_ROWS)
+    cuts = batches(roster.log_rows + USER_COST_ROWS, SHARD_ROWS)
     return [roster.take(users) for users in cuts] or [roster]
 
 

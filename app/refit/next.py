@@ -1,6 +1,7 @@
 """The next job: trains the transformer, and publishes it if it beats the quick model."""
 
 import logging
+from dataclasses import asdict
 
 import numpy as np
 import torch
@@ -53,12 +54,12 @@ class NextJob:
             kind,
             rules.gap,
             self._device,
-            lambda epoch, most: progress("training", epoch, most),
+            lambda done, most: progress("training", done, most),
         )
         generations.save_arrays(lease, generation_id, to_arrays(trained))
         with lease.write() as connection:
-            rows = int(log.roster.versions.sum())
+            rows = int(log.roster.log_rows.sum())
             generations.serve_generation(connection, lease, generation_id, log_rows=rows)
             lease.set(connection, answered=ticket, fulfilled=ticket, last_error=None)
-        logger.info("trained generation=%d %s", generation_id, trained.verdict)
+        logger.info("trained", extra={"generation": generation_id, **asdict(trained.verdict)})
         generations.drop_other_generations(lease, generation_id)

@@ -136,12 +136,12 @@ class ReturnsJob:
         generations.save_arrays(lease, generation_id, to_arrays(generation))
         with lease.write() as connection:
             fits.mark_fitted(connection, generation_id, None)
-            facts = {"catalogue_version": state.version, "log_rows": int(roster.versions.sum())}
+            facts = {"catalogue_version": state.version, "log_rows": int(roster.log_rows.sum())}
             generations.serve_generation(
                 connection, lease, generation_id, space=state.space, **facts
             )
             lease.set(connection, answered=ticket, fulfilled=ticket, last_error=_describe(failures))
-        logger.info("published generation=%d users=%d", generation_id, len(roster.keys))
+        logger.info("published", extra={"generation": generation_id, "users": len(roster.keys)})
         self._recipe_to_check = None
         generations.drop_other_generations(lease, generation_id)
         fits.drop_other_fits(lease, generation_id)

@@ -77,15 +77,13 @@ def train_transformer(
         return Trained(Verdict(False, 0, 0, 0, 0), *untrained)
 
     trainer = Trainer(replay.tokens, cut, device)
-    epochs = trainer.fit(packs, later, progress)
+    rounds = trainer.fit(packs, later, progress)
     quick = fit_quick(Openings.of(before(visits, cut)), contents, np.zeros(0, np.int64))
     verdict, share = _judge(
-        replay, judged, quick, Predictor(trainer.network, trainer.vocabulary), epochs
+        replay, judged, quick, Predictor(trainer.network, trainer.vocabulary), rounds
     )
     if not verdict.beats_quick:
         return Trained(verdict, *untrained)
-    trainer.network.to(device)
-    trainer.learn(later)  # the latest events are the most useful, and have now done their other job
     weights = (
         torch.nn.utils.parameters_to_vector(trainer.network.parameters()).detach().cpu().numpy()
     )
@@ -93,7 +91,7 @@ def train_transformer(
 
 
 def _judge(
-    replay: Replay, events: Ints, quick: QuickModel, predictor: Predictor, epochs: int
+    replay: Replay, events: Ints, quick: QuickModel, predictor: Predictor, rounds: int
 ) -> tuple[Verdict, float]:
     """Choose the transformer's share on half of the events, and test it on all of them."""
     items = replay.openings.items[events]
@@ -113,4 +111,4 @@ def _judge(
     gain, hit_rate, quick_hit_rate = np.mean(results, axis=0).tolist()
     doubt = np.std(results, axis=0)[0] / np.sqrt(len(results))
     wins = bool(share > 0 and gain > 2 * doubt and hit_rate >= quick_hit_rate)
-    return Verdict(wins, gain, hit_rate, quick_hit_rate, epochs), float(share)
+    return Verdict(wins, gain, hit_rate, quick_hit_rate, rounds), float(share)

@@ -70,10 +70,10 @@ def work_until(stop: threading.Event, database: Database, job: Job) -> None:
         try:
             work_once(database, job)
         except (LeaseLost, *UNAVAILABLE) as error:
-            logger.warning("job interrupted job=%s: %s", job.name, cause(error))
+            logger.warning("job interrupted: %s", cause(error), extra={"job": job.name})
             stop.wait(FIRST_RETRY_SECONDS)
         except Exception:
-            logger.exception("job failed job=%s", job.name)
+            logger.exception("job failed", extra={"job": job.name})
             stop.wait(retry_seconds)
             retry_seconds = min(2 * retry_seconds, LAST_RETRY_SECONDS)
         else:

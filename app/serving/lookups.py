@@ -9,7 +9,7 @@ from app.generation import Generation
 from app.nextitem.statistics import Openings
 from app.records import VECTOR_TYPE
 from app.serving.memory import Memory
-from app.serving.profile import Profile, read_profile
+from app.serving.profile import read_profile
 from app.serving.replies import (
     DayForecast,
     EvidenceReply,
@@ -44,14 +44,13 @@ def user_reply(memory: Memory, user_id: str) -> UserReply | None:
         "group_id": user.group_id,
         "visits": len(profile.visits.starts) if profile.visits else 0,
         "events": user.events,
-        "model": _model_reply(profile),
+        "model": None
+        if profile.model is None
+        else model_reply(profile.model, profile.fitted_at or 0),
     }
 
 
-def _model_reply(profile: Profile) -> ModelReply | None:
-    model = profile.model
-    if model is None or profile.fitted_at is None:
-        return None
+def model_reply(model: np.void, fitted_at: int) -> ModelReply:
     return {
         "impulse": model["vectors"][0].tolist(),
         "utility": model["vectors"][1].tolist(),
@@ -61,7 +60,7 @@ def _model_reply(profile: Profile) -> ModelReply | None:
         "utility_error": float(model["utility_error"]),
         "expected_visits_next_7_days": float(model["expected_visits"]),
         "visits": int(model["visits"]),
-        "fitted_at": times.to_text(profile.fitted_at),
+        "fitted_at": times.to_text(fitted_at),
     }
 
 

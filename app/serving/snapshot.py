@@ -39,6 +39,7 @@ class Snapshot:
     generation: Generation | None = None
     generation_id: int = 0
     published_at: int | None = None
+    space: int = 0
     trained_id: int = 0
     group_model: GroupModel | None = None
 
@@ -74,12 +75,14 @@ def refreshed(old: Snapshot, connection: Connection) -> Snapshot:
     supplied: Sequence[AnyRow] = []
     vectors = catalogue.vectors
     if generation is None or generation.space == state.space:
-        if generation is None and vectors.shape[1] != state.dimensions:
+        if generation is None and state.space != old.space:
             vectors, vectors_version = np.zeros((0, state.dimensions), np.float32), 0
         supplied = items_since(connection, vectors_version, "vector")
     catalogue = replace(catalogue, vectors=_with_vectors(vectors, len(catalogue), supplied))
     returns = generation, generation_id, published_at
-    return Snapshot(catalogue, state.version, *returns, old.trained_id, old.group_model)
+    return Snapshot(
+        catalogue, state.version, *returns, state.space, old.trained_id, old.group_model
+    )
 
 
 def _grown(array: NDArray[Any], length: int, fill: int = 0) -> NDArray[Any]:

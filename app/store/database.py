@@ -1,12 +1,13 @@
 """Connections and transactions on SQLite and PostgreSQL."""
 
+import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, Row, create_engine, event, exc, make_url
 
@@ -14,15 +15,23 @@ from app.errors import OperatorError
 
 AnyRow = Row[*tuple[Any, ...]]
 
+T = TypeVar("T")
+
 BUSY_SECONDS = 15
 # What the database or its pool raises when it is down, busy or full.
-UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, sqlite3.OperationalError)
 
 
 def cause(error: BaseException) -> str:
     """An error's first line, without the SQL or the values."""
     original = getattr(error, "orig", None) or error
     return (str(original).strip().splitlines() or [type(original).__name__])[0]
+
+
+def passwords_in(url: str) -> list[str]:
+    parsed = _parse(url)
+    given = parsed.password, parsed.query.get("password"), os.environ.get("PGPASSWORD")
+    return [str(password) for password in given if password]
 
 
 class Database:
@@ -55,6 +64,11 @@ class Database:
             connection.execution_options(writes=True).begin(),
         ):
             yield connection
+
+    def apply(self, verb: Callable[[Connection, Any], T], argument: Any) -> T:
+        """Run one verb in a write transaction of its own."""
+        with self.write() as connection:
+            return verb(connection, argument)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -96,8 +110,21 @@ def _engine(url: URL, **options: Any) -> Engine:
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    timeout = {} if "connect_timeout" in url.query else {"connect_timeout": 5}
-    return _engine(url, pool_size=5, max_overflow=10, pool_pre_ping=True, connect_args=timeout)
+    # A server that has gone silent must give an error, not a request that hangs.
+    patience = {
+        "connect_timeout": 5,
+        "tcp_user_timeout": BUSY_SECONDS * 1000,
+        "keepalives_idle": 10,
+    }
+    options = {name: value for name, value in patience.items() if name not in url.query}
+    engine = _engine(url, pool_size=5, max_overflow=10, pool_pre_ping=True, connect_args=options)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute(f"SET lock_timeout = '{BUSY_SECONDS}s'")
+        connection.commit()
+
+    return engine
 
 
 def _sqlite_engine(url: URL) -> Engine:
@@ -106,26 +133,39 @@ def _sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        _use_write_ahead_log(connection)
-        connection.execute("PRAGMA synchronous = FULL")
+        _when_free(connection, "PRAGMA journal_mode = WAL")
+        for pragma in ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 67108864"):
+            connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         # A reader that turns writer fails at once if it is behind, so writers lock up front.
         writes = connection.get_execution_options().get("writes")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        driver: Any = connection.connection.driver_connection
+        _when_free(driver, "BEGIN IMMEDIATE") if writes else driver.execute("BEGIN")
 
     return engine
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """Processes that switch a new file together can fail whatever the busy timeout, so retry."""
+def _when_free(connection: sqlite3.Connection, statement: str) -> None:
+    """Retry a statement that needs the write lock.
+
+    SQLite's own wait backs off to 100 ms, and so misses the gaps between a bulk writer's
+    transactions. It also does not cover processes that switch a new file to WAL together.
+    """
     deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
+    connection.execute("PRAGMA busy_timeout = 0")
+    try:
+        while True:
+            try:
+                connection.execute(statement)
+                return
+            except sqlite3.OperationalError as error:
+                if (
+                    error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY
+                    or time.monotonic() > deadline
+                ):
+                    raise
+                time.sleep(0.002)
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")

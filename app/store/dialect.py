@@ -71,10 +71,19 @@ def insert_rows(
     returned: list[Any] = []
     for sql, parameters in statements:
         result = connection.exec_driver_sql(sql, parameters)
-        returned += result.all() if result.returns_rows else []
+        if result.returns_rows:
+            with result:
+                returned += result.cursor.fetchall()
     return returned
+
+
+def end_if_stalled(connection: Connection, seconds: int) -> None:
+    """Have the server drop this transaction, and its locks, if the client falls silent in it."""
+    if not _is_sqlite(connection):
+        connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'")
 
 
 def lock_for_migration(connection: Connection) -> None:
     if not _is_sqlite(connection):  # where the write transaction is already exclusive
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))

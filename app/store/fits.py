@@ -31,16 +31,21 @@ class Roster:
 
     keys: Ints
     versions: Ints
+    log_rows: Ints
     new_rows: Ints  # stored since their last fit
 
     def take(self, chosen: Ints) -> "Roster":
-        return Roster(self.keys[chosen], self.versions[chosen], self.new_rows[chosen])
+        return Roster(
+            self.keys[chosen], self.versions[chosen], self.log_rows[chosen], self.new_rows[chosen]
+        )
 
 
 def _roster(connection: Connection, condition: ColumnElement[bool], limit: int | None) -> Roster:
-    query = select(users.c.key, users.c.version, users.c.version - users.c.fitted_version)
+    query = select(
+        users.c.key, users.c.version, users.c.log_rows, users.c.version - users.c.fitted_version
+    )
     rows = connection.execute(query.where(condition).order_by(users.c.key).limit(limit))
-    return Roster(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 3).T)
+    return Roster(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 4).T)
 
 
 def active_users(connection: Connection) -> Roster:

@@ -12,9 +12,18 @@ def _hash(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
-def of_event(event_id: str | None, time: int, item_id: str, event_type: str | None) -> int:
+def of_event(event_id: str | None, time: int | None, item_id: str, event_type: str | None) -> int:
     return _hash(event_id or f"{time}\0{item_id}\0{event_type or ''}")
 
 
-def of_arrival(event_id: str | None, time: int, item_ids: Iterable[str]) -> int:
+def of_arrival(event_id: str | None, time: int | None, item_ids: Iterable[str]) -> int:
     return _hash(event_id or f"{time}\0" + "\0".join(sorted(set(item_ids))))
+
+
+def of_user(user_id: str) -> int:
+    return _hash(user_id)
+
+
+def of_erased(user_id: str, table: str, identity: int) -> int:
+    """What is kept of an erased row: enough to know it again, and nothing to read."""
+    return _hash(f"{user_id}\0{table}\0{identity}")

@@ -65,7 +65,9 @@ def upsert_items(connection: Connection, batch: Sequence[Item]) -> int:
             count += 1
         changes = _changes(item, was_deleted=row["deleted"])
         described |= any(changes[name] != row[name] for name in _DESCRIPTION if name in changes)
-        row.update(changes, posted=True, deleted=False, version=version)
+        row.update(
+            {"deleted": False} | changes, posted=True, version=version
+        )  # files say `deleted`
 
     for row in rows.values():
         row["categories"] = json.dumps(row["categories"]) if row["categories"] else None
@@ -82,7 +84,8 @@ def upsert_items(connection: Connection, batch: Sequence[Item]) -> int:
             if described or count > state.item_count
             else state.content_version,
             item_count=count,
-            curated=state.curated or any(row["available"] for row in rows.values()),
+            curated=state.curated
+            or any(row["available"] > row["deleted"] for row in rows.values()),
             dimensions=dimensions,
             space=state.space + (dimensions != state.dimensions),
         )
@@ -94,6 +97,8 @@ def _changes(item: Item, was_deleted: bool) -> dict[str, Any]:
     changes: dict[str, Any] = dict(item)
     if changes.get("vector") is not None:
         changes["vector"] = np.array(changes["vector"], VECTOR_TYPE).tobytes()
+    if changes.get("title") == "":
+        changes["title"] = None
     if "categories" in changes:
         changes["categories"] = list(dict.fromkeys(changes["categories"] or ())) or None
     if was_deleted or "available" in changes:
@@ -116,6 +121,27 @@ def _common_dimensions(connection: Connection, batch: Sequence[Item], before: in
     raise InvalidRow(
         row, "vector", f"has {lengths[row]} dimensions, but other items have {expected}"
     )
+
+
+def supplied_dimensions(connection: Connection) -> int:
+    size = select(func.length(items.c.vector)).where(items.c.vector.is_not(None), ~items.c.deleted)
+    return (connection.scalar(size.limit(1)) or 0) // VECTOR_TYPE.itemsize
+
+
+def clear_vectors(connection: Connection) -> None:
+    """Start a new vector space. Lists keep to the old one until it has been fitted."""
+    state = _lock_catalogue(connection)
+    version = state.version + 1
+    connection.execute(
+        update(items).where(items.c.vector.is_not(None)).values(vector=None, version=version)
+    )
+    changes = {
+        "version": version,
+        "content_version": version,
+        "dimensions": 0,
+        "space": state.space + 1,
+    }
+    connection.execute(update(catalogue).values(changes))
 
 
 def delete_item(database: Database, item_id: str) -> bool:

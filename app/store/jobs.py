@@ -10,10 +10,10 @@ from sqlalchemy import Connection, select, update
 
 from app import times
 from app.store.database import AnyRow, Database
-from app.store.dialect import clock
+from app.store.dialect import clock, end_if_stalled
 from app.store.tables import jobs
 
-LEASE_SECONDS = 20
+LEASE_SECONDS, STALLED_SECONDS = 20, 10
 
 
 class LeaseLost(Exception):
@@ -30,6 +30,7 @@ class Lease:
     def write(self) -> Iterator[Connection]:
         """A transaction that renews the lease, or fails if it has passed to another worker."""
         with self.database.write() as connection:
+            end_if_stalled(connection, STALLED_SECONDS)
             if not self.set(
                 connection, expires_at=clock(connection) + LEASE_SECONDS * times.SECOND
             ):
@@ -47,12 +48,14 @@ class Lease:
 
     def release(self) -> None:
         with self.database.write() as connection:
+            end_if_stalled(connection, STALLED_SECONDS)
             self.set(connection, token=None, expires_at=0)
 
 
 def claim(database: Database, job: str) -> Lease | None:
     token = secrets.token_hex(16)
     with database.write() as connection:
+        end_if_stalled(connection, STALLED_SECONDS)
         now = clock(connection)
         free = update(jobs).where(jobs.c.name == job, jobs.c.expires_at < now)
         taken = free.values(token=token, expires_at=now + LEASE_SECONDS * times.SECOND)

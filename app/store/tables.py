@@ -72,7 +72,8 @@ users = Table(
     Column("key", _RowId, primary_key=True),  # never reused, so an erased user's fit has no heir
     Column("user_id", _Id, nullable=False, unique=True),
     Column("group_id", _Id, index=True),
-    _counter("version"),  # events and arrivals stored
+    _counter("version"),  # rises with every change to their log, by the rows added
+    _counter("log_rows"),  # events and arrivals stored
     _counter("fitted_version"),
     _counter("events"),  # with an arrival's items counted one by one
     Column("last_event_at", BigInteger),
@@ -111,6 +112,9 @@ arrivals = Table(
     Column("event_id", Text),
     sqlite_with_rowid=False,
 )
+
+# Hashes of erased rows, so that a retry cannot bring one back. See identity.py.
+erasures = Table("erasures", metadata, _key("user_mark"), _key("row_mark"), sqlite_with_rowid=False)
 
 # One row for each background job: its lease, its requests and what it has published.
 jobs = Table(

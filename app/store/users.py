@@ -1,15 +1,15 @@
-"""Users: who they are, and erasing them."""
+"""Users and their groups."""
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, func, select, update
 
 from app.arrays import Ints
 from app.records import User
-from app.store.database import AnyRow, Database
+from app.store.database import AnyRow
 from app.store.dialect import among, insert_rows
-from app.store.tables import arrivals, events, fits, generations, users
+from app.store.tables import generations, users
 
 
 def lock_users(connection: Connection, user_ids: set[str]) -> dict[str, int]:
@@ -24,7 +24,7 @@ def upsert_users(connection: Connection, batch: Sequence[User]) -> int:
     keys = lock_users(connection, {user["user_id"] for user in batch})
     groups = {user["user_id"]: user["group_id"] for user in batch if "group_id" in user}
     moved = sum(
-        u.version for u in read_users(connection, groups) if u.group_id != groups[u.user_id]
+        u.log_rows for u in read_users(connection, groups) if u.group_id != groups[u.user_id]
     )
     if moved:  # the transformer learned those events in other company
         stale = update(generations).where(generations.c.job == "next")
@@ -45,7 +45,7 @@ def read_user(connection: Connection, user_id: str) -> AnyRow | None:
 
 
 def count_active_members(connection: Connection, group_id: str) -> int:
-    query = select(func.count()).where(users.c.group_id == group_id, users.c.version > 0)
+    query = select(func.count()).where(users.c.group_id == group_id, users.c.log_rows > 0)
     return connection.execute(query).scalar_one()
 
 
@@ -54,7 +54,7 @@ def active_members(
 ) -> list[tuple[int, int]]:
     """Keys and versions of the group's members who are dealt into the same circle as `key`."""
     query = select(users.c.key, users.c.version).where(
-        users.c.group_id == group_id, users.c.version > 0, users.c.key % circles == key % circles
+        users.c.group_id == group_id, users.c.log_rows > 0, users.c.key % circles == key % circles
     )
     return [(key, version) for key, version in connection.execute(query)]
 
@@ -67,17 +67,3 @@ def group_numbers(connection: Connection, user_keys: Ints) -> Ints:
         key: numbers.setdefault(name, len(numbers)) for key, name in connection.execute(grouped)
     }
     return np.array([by_key.get(key, -1) for key in user_keys.tolist()], np.int64)
-
-
-def erase_user(database: Database, user_id: str) -> bool:
-    with database.write() as connection:
-        # The user's row goes first: that waits for any write or fit of theirs that is under way.
-        deletion = delete(users).where(users.c.user_id == user_id)
-        user = connection.execute(deletion.returning(users.c.key, users.c.version)).first()
-        if user is None:
-            return False
-        for table in (events, arrivals, fits):
-            connection.execute(delete(table).where(table.c.user_key == user.key))
-        later_rows = generations.c.later_rows + user.version
-        connection.execute(update(generations).values(later_rows=later_rows))
-    return True

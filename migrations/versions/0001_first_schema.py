@@ -55,7 +55,7 @@ def upgrade() -> None:
         sa.Column("key", ROW_ID, primary_key=True),
         sa.Column("user_id", ID, nullable=False, unique=True),
         *optional(ID, "group_id"),
-        *counters("version", "fitted_version", "events"),
+        *counters("version", "fitted_version", "log_rows", "events"),
         *optional(sa.BigInteger, "last_event_at"),
         sqlite_autoincrement=True,
     )
@@ -84,6 +84,7 @@ def upgrade() -> None:
         *optional(sa.Text, "event_id"),
         sqlite_with_rowid=False,
     )
+    op.create_table("erasures", key("user_mark"), key("row_mark"), sqlite_with_rowid=False)
     jobs = op.create_table(
         "jobs",
         key("name", sa.Text),

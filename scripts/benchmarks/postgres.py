@@ -43,6 +43,9 @@ class Postgres:
         """As abrupt as a crash: the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "--mode=immediate")
 
+    def is_running(self) -> bool:
+        return (self._folder / "data/postmaster.pid").exists()
+
     def new_database(self) -> str:
         server, name = f"postgresql://system2@127.0.0.1:{self._port}", f"db{next(self._numbers)}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
@@ -51,11 +54,11 @@ class Postgres:
 
 
 @contextmanager
-def throw_away_postgres(durable: bool = True) -> Iterator[Postgres]:
+def throw_away_postgres(durable: bool = True, parent: Path | None = None) -> Iterator[Postgres]:
     programs = find_programs()
     if programs is None:
         raise FileNotFoundError("PostgreSQL is not installed: initdb was not found")
-    with tempfile.TemporaryDirectory(prefix="system2-postgres-") as folder:
+    with tempfile.TemporaryDirectory(prefix="system2-postgres-", dir=parent) as folder:
         server = Postgres(programs, Path(folder), durable)
         server.start()
         try:

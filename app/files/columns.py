@@ -1,0 +1,99 @@
+"""Which columns each kind of file has, and how a file's own names map to them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from app.errors import OperatorError
+
+Type = Literal["text", "time", "number", "integer", "flag", "texts", "numbers"]
+
+COLUMNS: dict[str, dict[str, Type]] = {
+    "events": {
+        **{"user_id": "text", "item_id": "text", "timestamp": "time", "event_type": "text"},
+        **{"weight": "number", "duration": "number", "event_id": "text"},
+    },
+    "arrivals": {
+        **{"user_id": "text", "timestamp": "time", "items": "texts", "weights": "numbers"},
+        **{"ended_at": "time", "event_id": "text"},
+    },
+    "items": {
+        **{"item_id": "text", "title": "text", "categories": "texts", "vector": "numbers"},
+        **{"available": "flag", "deleted": "flag", "published_at": "time", "expires_at": "time"},
+    },
+    "users": {"user_id": "text", "group_id": "text"},
+    "erasures": {"user_mark": "text", "row_mark": "text"},
+    "models": {
+        **{"user_id": "text", "impulse": "numbers", "utility": "numbers", "base_rate": "number"},
+        **{"impulse_decay": "number", "utility_decay": "number", "utility_error": "number"},
+        **{"expected_visits_next_7_days": "number", "visits": "integer", "fitted_at": "time"},
+    },
+    "recommendations": {
+        **{"user_id": "text", "rank": "integer", "item_id": "text", "score": "number"},
+        **{"objective": "text", "source": "text"},
+    },
+}
+# A file needs its times, or importing it twice would store everything twice.
+REQUIRED = {
+    "events": ("user_id", "item_id", "timestamp"),
+    "arrivals": ("user_id", "timestamp", "items"),
+    "items": ("item_id",),
+    "users": ("user_id",),
+    "erasures": ("user_mark", "row_mark"),
+}
+_OTHER_NAMES = {
+    "user_id": ("user",),
+    "item_id": ("item",),
+    "timestamp": ("time", "date", "datetime", "ts"),
+    "categories": ("category", "genres"),
+    "vector": ("embedding",),
+    "group_id": ("group",),
+}
+
+
+def plain(name: object) -> str:
+    """`User ID`, `userId` and `user_id` are one name."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name or "")).casefold())
+
+
+@dataclass(frozen=True)
+class Matcher:
+    kind: str
+    chosen: dict[str, str]  # the caller's own names, by field
+
+    def places(self, header: Sequence[object]) -> dict[str, list[int]]:
+        """Every column that each field could be."""
+        names, found = [plain(name) for name in header], {}
+        taken = {plain(name) for name in self.chosen.values()}
+        for field in COLUMNS[self.kind]:
+            if field in self.chosen:
+                exact = [i for i, name in enumerate(header) if name == self.chosen[field]]
+                found[field] = exact or [
+                    i for i, n in enumerate(names) if n == plain(self.chosen[field])
+                ]
+                continue
+            for accepted in ((plain(field),), _OTHER_NAMES.get(field, ())):
+                found[field] = [i for i, n in enumerate(names) if n in accepted and n not in taken]
+                if found[field]:
+                    break
+        return {field: places for field, places in found.items() if places}
+
+    def missing(self, header: Sequence[object]) -> list[str]:
+        places = self.places(header)
+        return [
+            field
+            for field in dict.fromkeys([*REQUIRED[self.kind], *self.chosen])
+            if field not in places
+        ]
+
+    def match(self, header: Sequence[object]) -> dict[str, int]:
+        places = self.places(header)
+        for field, own in places.items():
+            if len(own) > 1:
+                names = " and ".join(repr(header[place]) for place in own)
+                raise OperatorError(
+                    f"{names} could both be {field}: choose with --column {field}=NAME"
+                )
+        return {field: own[0] for field, own in places.items()}

@@ -1,0 +1,112 @@
+"""Imports a file: checks all of it, then stores it in short transactions."""
+
+import tempfile
+import time
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+from tqdm import tqdm
+
+from app.errors import OperatorError
+from app.files.checking import Checker, Record
+from app.files.columns import REQUIRED
+from app.files.dates import Style
+from app.files.sources import Reading
+from app.files.spool import Spool, weight_of
+from app.records import MAX_BATCH
+from app.store.database import Database
+from app.store.erasure import add_erasures
+from app.store.ingest import record_arrivals, record_events
+from app.store.items import clear_vectors, supplied_dimensions, upsert_items
+from app.store.users import upsert_users
+
+WRITERS_TURN_SECONDS = 0.01  # between transactions, for a service that shares the database
+
+
+@dataclass
+class Summary:
+    rows: int = 0
+    skipped: int = 0
+    stored: Counter[str] = field(default_factory=Counter)  # by event type, or under ""
+    ignored_columns: list[str] = field(default_factory=list)
+
+
+def import_file(
+    database: Database,
+    path: Path,
+    reading: Reading,
+    dates: Style | None = None,
+    skip_bad_rows: bool = False,
+    replace_vectors: bool = False,
+) -> Summary:
+    kind, summary = reading.matcher.kind, Summary()
+
+    def reject(line: int, problem: str) -> None:
+        if not skip_bad_rows:
+            raise OperatorError(f"line {line}: {problem}. --skip-bad-rows imports the other rows")
+        summary.skipped += 1
+        tqdm.write(f"skipped line {line}: {problem}")
+
+    with database.read() as connection:
+        dimensions = (
+            supplied_dimensions(connection) if kind == "items" and not replace_vectors else 0
+        )
+    with tempfile.TemporaryFile() as scratch:
+        checker, spool = (
+            Checker(path, reading, dates, dimensions),
+            Spool(scratch, REQUIRED[kind][0]),
+        )
+        has_vectors = False
+        try:
+            with tqdm(
+                total=path.stat().st_size, desc="checking", unit="B", unit_scale=True, leave=False
+            ) as bar:
+                for batch in checker.batches(reject):
+                    spool.add(batch)
+                    summary.rows += len(batch)
+                    has_vectors |= replace_vectors and any(row.get("vector") for row in batch)
+                    bar.update(checker.source.bytes_read - bar.n)
+            if replace_vectors and not has_vectors:
+                raise OperatorError("--replace-vectors was given, but no row has a vector")
+        except (OperatorError, OSError, EOFError, zlib.error) as error:
+            raise OperatorError(f"{path}: {error}. Nothing was stored.") from None
+        summary.ignored_columns = list(checker.source.ignored)
+
+        batches = _batches(tqdm(spool.rows(), "storing", summary.rows, unit=" rows", leave=False))
+        if replace_vectors:
+            with database.write() as connection:
+                clear_vectors(connection)
+                for batch in batches:
+                    summary.stored += _store(connection, kind, batch)
+        for batch in batches:
+            with database.write() as connection:
+                summary.stored += _store(connection, kind, batch)
+            time.sleep(WRITERS_TURN_SECONDS)
+    return summary
+
+
+def _batches(rows: Iterable[Record]) -> Iterator[list[Record]]:
+    batch, weight = [], 0
+    for row in rows:
+        batch.append(row)
+        if (weight := weight + weight_of(row)) >= MAX_BATCH:
+            yield batch
+            batch, weight = [], 0
+    if batch:
+        yield batch
+
+
+def _store(connection: Connection, kind: str, batch: list[Any]) -> Counter[str]:
+    if kind == "events":
+        stored = zip(batch, record_events(connection, batch).stored, strict=True)
+        return Counter(row.get("event_type") or "" for row, is_new in stored if is_new)
+    if kind == "arrivals":
+        return Counter({"": sum(record_arrivals(connection, batch).stored)})
+    if kind == "items":
+        return Counter({"": upsert_items(connection, batch)})
+    return Counter({"": (upsert_users if kind == "users" else add_erasures)(connection, batch)})

@@ -1,0 +1,93 @@
+"""Streams what is stored, as rows in the order of the export columns."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Select, select
+
+from app.records import VECTOR_TYPE
+from app.store.tables import arrivals, erasures, events, fits, items, users
+
+Rows = Iterator[tuple[Any, ...]]
+
+
+def _stream(
+    connection: Connection, query: Select[*tuple[Any, ...]], user_id: str | None = None
+) -> Rows:
+    if user_id is not None:
+        query = query.where(users.c.user_id == user_id)
+    with connection.execute(query.execution_options(yield_per=2_000)) as result:
+        for rows in result.partitions():
+            yield from map(tuple, rows)
+
+
+def _item_ids(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(items.c.item_id).order_by(items.c.key)))
+
+
+def dump_events(connection: Connection, user_id: str | None) -> Rows:
+    item_ids, own = _item_ids(connection), events.c
+    query = select(
+        users.c.user_id, *own["item_key", "time", "event_type", "weight", "duration", "event_id"]
+    )
+    query = query.join_from(users, events, own.user_key == users.c.key).order_by(
+        users.c.user_id, own.time, own.identity
+    )
+    return (
+        (user, item_ids[key], *rest) for user, key, *rest in _stream(connection, query, user_id)
+    )
+
+
+def dump_arrivals(connection: Connection, user_id: str | None) -> Rows:
+    item_ids, own = _item_ids(connection), arrivals.c
+    query = select(users.c.user_id, *own["time", "item_keys", "weights", "ended_at", "event_id"])
+    query = query.join_from(users, arrivals, own.user_key == users.c.key).order_by(
+        users.c.user_id, own.time, own.identity
+    )
+    for user, time, keys, weights, *rest in _stream(connection, query, user_id):
+        opened = [item_ids[key] for (key,) in struct.iter_unpack("<i", keys)]
+        yield user, time, opened, weights and np.frombuffer(weights, "<f8").tolist(), *rest
+
+
+def dump_items(connection: Connection, _: None) -> Rows:
+    """Items that only events have named are left out: posting them would change the catalogue."""
+    columns = items.c[
+        "item_id",
+        "title",
+        "categories",
+        "vector",
+        "available",
+        "deleted",
+        "published_at",
+        "expires_at",
+    ]
+    query = select(*columns).where(items.c.posted | items.c.deleted).order_by(items.c.item_id)
+    for item_id, title, categories, vector, *rest in _stream(connection, query):
+        yield (
+            item_id,
+            title,
+            categories,
+            vector and np.frombuffer(vector, VECTOR_TYPE).tolist(),
+            *rest,
+        )
+
+
+def dump_users(connection: Connection, user_id: str | None) -> Rows:
+    return _stream(
+        connection, select(users.c.user_id, users.c.group_id).order_by(users.c.user_id), user_id
+    )
+
+
+def dump_erasures(connection: Connection, _: None) -> Rows:
+    rows = _stream(connection, select(erasures).order_by(*erasures.c))
+    return (tuple(mark.to_bytes(8, signed=True).hex() for mark in row) for row in rows)
+
+
+def dump_fits(connection: Connection, generation: int, user_id: str | None) -> Rows:
+    query = select(users.c.user_id, fits.c.model, fits.c.fitted_at).join_from(
+        users, fits, fits.c.user_key == users.c.key
+    )
+    query = query.where(fits.c.generation == generation, fits.c.model.is_not(None))
+    return _stream(connection, query.order_by(users.c.user_id), user_id)

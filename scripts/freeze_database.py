@@ -1,0 +1,67 @@
+"""Saves a small database of this release's schema, which every later release must open whole.
+
+Run it once for each release that changes the schema, and commit the file that it writes.
+"""
+
+import gzip
+import json
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import select
+
+from app.commands.local import local_service
+from app.store.migrate import HEAD, open_database
+from app.store.tables import metadata
+from app.traffic.client import call
+
+FOLDER = Path(__file__).parents[1] / "tests/releases"
+START = 1_767_225_600
+WRITES = {
+    "/items": [
+        {"item_id": i, "vector": [1, i], "title": f"Part {i}", "categories": ["a"]}
+        for i in range(4)
+    ],
+    "/users": [{"user_id": "ada", "group_id": "7b"}],
+    "/events": [
+        {"user_id": user, "item_id": day % 5, "timestamp": START + day * 86_400, "duration": 9}
+        for user in ("ada", "用户甲", "erased")
+        for day in range(6)
+    ],
+    "/arrivals": [{"user_id": "ada", "items": [1, 2], "weights": [1, 2], "timestamp": START - 9}],
+}
+READS = [
+    "/users/ada",
+    "/users/用户甲",
+    "/items/1",
+    "/sessions/ada",
+    "/recommend/ada?objective=balanced",
+    "/status",
+]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        url = f"sqlite:///{scratch}/frozen.db"
+        with local_service(url) as service:
+            for path, rows in WRITES.items():
+                call(service.client, "POST", path, json=rows)
+            for path in ("/users/erased", "/items/3"):
+                call(service.client, "DELETE", path)
+            for model in ("returns", "next"):
+                call(service.client, "POST", f"/refit?wait=true&model={model}")
+            replies = {path: call(service.client, "GET", path) for path in READS}
+        with closing(open_database(url)) as database, database.read() as connection:
+            tables = {
+                name: [row._asdict() for row in connection.execute(select(table))]
+                for name, table in metadata.tables.items()
+            }
+    frozen = {"writes": WRITES, "replies": replies, "tables": tables}
+    text = json.dumps(frozen, default=lambda data: {"hex": data.hex()})
+    FOLDER.mkdir(exist_ok=True)
+    (FOLDER / f"{HEAD}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+if __name__ == "__main__":
+    main()
