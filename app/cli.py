@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -80,6 +81,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ids may be in any script, whatever the terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(argv))
     try:
         importlib.import_module(f"app.commands.{options.pop('command')}").run(**options)

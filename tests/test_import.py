@@ -202,3 +202,8 @@ def test_lists_numbers_and_flags_in_cells(shell):
     )
     assert (second["title"], second["categories"], second["available"]) == ("1917", ["x|y"], False)
     assert first["vector"] == second["vector"] == pytest.approx([0.6, 0.8])
+
+
+def test_a_point_beside_decimal_commas_is_ambiguous(shell):
+    with pytest.raises(SystemExit, match=r"1\.200 could mark thousands"):
+        shell.load("events", "user;item;time;weight;duration\na;b;1;1,5;1.200\n")

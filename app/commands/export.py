@@ -54,7 +54,7 @@ def run(kind: str | None, file: Path | None, user: str | None, n: int) -> None:
             print(f"Wrote {counted.count:,} {kind} to {file}.")
             return
         held = {own: [as_record(own, row) for row in rows(own)] for own in PERSONAL}
-    text = json.dumps(held, ensure_ascii=False, indent=1)
+    text = json.dumps(held, indent=1)
     if file is None:
         print(text)
     else:

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+from app.errors import OperatorError
 from app.files.columns import Type
 
 # Text that a spreadsheet would run or that import would trim, even behind earlier escapes.
 _NEEDS_ESCAPE = re.compile("^'*[-=+@\uff1d\uff0b\uff0d\uff20\\s]|\\s$")
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_MAYBE_GROUPED = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _FLAGS = dict.fromkeys(("true", "yes", "t", "y", "1"), True) | dict.fromkeys(
     ("false", "no", "f", "n", "0"), False
 )
@@ -51,6 +53,24 @@ def _number(value: Any) -> Any:
         raise ValueError(f"{text[:40]!r} is not a number") from None
 
 
+class NumberReader:
+    """Reads one file's numbers, and stops if its points might mark thousands."""
+
+    def __init__(self) -> None:
+        self._comma = self._point = ""
+
+    def __call__(self, value: Any) -> Any:
+        if type(value) is str:
+            self._comma = value if _DECIMAL_COMMA.fullmatch(value) else self._comma
+            self._point = value if _MAYBE_GROUPED.fullmatch(value) else self._point
+            if self._comma and self._point:
+                raise OperatorError(
+                    f"{self._comma} has a decimal comma, so the point in {self._point} could mark "
+                    "thousands: save numbers without separators for thousands"
+                )
+        return _number(value)
+
+
 def _flag(value: Any) -> bool:
     try:
         return _FLAGS[str(_text(value)).lower()]
@@ -84,7 +104,6 @@ def _numbers(value: Any) -> Any:
 
 READERS: dict[Type, Callable[[Any], Any]] = {
     "text": _text,
-    "number": _number,
     "flag": _flag,
     "texts": _texts,
     "numbers": _numbers,

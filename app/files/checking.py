@@ -10,7 +10,7 @@ from pydantic import PlainValidator, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from app.errors import OperatorError
-from app.files.cells import READERS
+from app.files.cells import READERS, NumberReader
 from app.files.columns import COLUMNS, REQUIRED
 from app.files.dates import Style, TimeReader
 from app.files.sources import Reading, Source, Unreadable
@@ -62,8 +62,8 @@ class Checker:
                         value for field, value in values.items() if columns[field] == "time"
                     )
 
-        readers = READERS | {"time": TimeReader(dates, all_times)}
-        self._readers = {field: readers[kind] for field, kind in columns.items()}
+        readers = READERS | {"number": NumberReader(), "time": TimeReader(dates, all_times)}
+        self._readers: dict[str, Any] = {field: readers[kind] for field, kind in columns.items()}
         self._validate = _adapter(self._kind).validator.validate_python
 
     def batches(self, reject: Reject) -> Iterator[list[Record]]:

@@ -73,7 +73,7 @@ class Source:
     def _delimited(self, file: IO[bytes]) -> Iterator[Row]:
         lines = io.TextIOWrapper(file, self._reading.encoding, newline="")
         start = list(islice(lines, HEADER_WITHIN_ROWS))
-        if any("\0" in line for line in start[:2]):
+        if any("\0" in line for line in start[:1]):
             raise UnicodeError
         separators = [self._reading.separator] if self._reading.separator else SEPARATORS
         separator = max(separators, key=lambda mark: self._fit(list(_split(start, mark))))
@@ -93,7 +93,7 @@ class Source:
         try:
             book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
             names = [self._reading.sheet] if self._reading.sheet else book.sheet_names
-            sheets = {name: book.get_sheet_by_name(name) for name in names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
         except CalamineError as error:
             raise OperatorError(f"cannot read the workbook: {error}") from None
         fitting = [
@@ -134,8 +134,8 @@ class Source:
         for line, cells in rows:
             if isinstance(cells, Unreadable):
                 yield line, cells
-            elif len(cells) > width and any(str(cell).strip() for cell in cells[width:]):
-                yield line, Unreadable(f"has {len(cells)} cells under {width} column names")
+            elif _is_ragged(cells, width):
+                yield line, Unreadable(f"has {len(cells)} cell(s) under {width} column names")
             elif cells != header:  # files that were joined together repeat it
                 values = {}
                 for field, place in places:
@@ -190,6 +190,13 @@ class Source:
                 line,
                 {field: record[key] for field, key in layouts[keys].items() if record[key] != ""},
             )
+
+
+def _is_ragged(cells: Sequence[Any], width: int) -> bool:
+    """Too many cells, or a lone one such as a footer, which could pass for an id."""
+    if len(cells) == width:
+        return False
+    return any(str(cell).strip() for cell in (cells if len(cells) == 1 else cells[width:]))
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str] | Unreadable]]:

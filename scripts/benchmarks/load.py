@@ -97,12 +97,13 @@ class Load:
 
     def read(self) -> None:
         # The probe has opened one item, whose learned vector moves with every generation. While
-        # lists rest on taste, its score is exactly 1/2 only if fit and vector are from the same one.
+        # lists rest on taste, its score is 1/2 only if fit and vector are from the same one.
         while not self.stop.wait(0.02):
             with suppress(httpx.TransportError):
                 reply = self._cluster.client.get("/recommend/probe?objective=utility&n=1").json()
                 if reply.get("source") == "personal" and reply["basis"] == "taste":
-                    assert abs(reply["items"][0]["score"] - 0.5) < 2e-6, f"mixed: {reply}"
+                    score = reply["items"][0]["score"]
+                    assert abs(score - 0.5) < 2e-6, f"mixed: {reply}"
                     self.generations_seen.add(reply["fitted_at"])
 
     def verify(self) -> str:
