@@ -75,6 +75,10 @@ def parser() -> argparse.ArgumentParser:
     save.add_argument("--user", metavar="ID", help="only theirs; with no kind, all of it as JSON")
     save.add_argument("--n", type=whole_number(1, 1000), default=10, help="recommendations a user")
 
+    evaluate = command("evaluate", "Score the models on a time split of the log. Changes nothing.")
+    evaluate.add_argument("--json", action="store_true", dest="as_json", help="for programs")
+    evaluate.add_argument("--html", type=Path, metavar="FILE", help="write a report with plots")
+
     prune = command("prune", "Delete the events and arrivals from before a time.")
     prune.add_argument("--before", required=True, metavar="TIME", help="RFC 3339 or Unix seconds")
     return top

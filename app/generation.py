@@ -57,6 +57,8 @@ class Generation:
     typical: NDArray[np.void]  # (1,) the typical user's model
     forecast_from: int
     forecast: Floats  # (FORECAST_DAYS, 2) expected visits and active users
+    traffic: Ints  # (days, 2) the same as they were, up to forecast_from
+    arms: str  # JSON: the comparison of experiment arms
 
     @property
     def has_users(self) -> bool:

@@ -115,6 +115,8 @@ class User(TypedDict, total=False):
 
     user_id: Required[Id]
     group_id: Name | None
+    arm: Name | None
+    assigned_at: EventTime | None
 
 
 @_no_unknown_fields
@@ -140,6 +142,11 @@ class Arrival(TypedDict, total=False):
     weights: Annotated[list[Weight], Field(max_length=MAX_ARRIVAL_ITEMS, fail_fast=True)] | None
     ended_at: EventTime | None
     event_id: Name | None
+
+
+def check_user(row: int, user: User) -> None:
+    if user.get("assigned_at") is not None and user.get("arm") is None:
+        raise InvalidRow(row, "assigned_at", "needs an arm in the same row")
 
 
 def check_arrival(row: int, arrival: Arrival) -> None:

@@ -2,14 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, Json, SecretStr, ValidationError
+from pydantic import Field, Json, PlainValidator, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app import times
 from app.errors import OperatorError
+from app.insight.experiments import Experiment
 from app.ranking.objectives import Objective
 from app.records import Weight
 from app.sessions.log import VisitRules
+
+
+def _experiment(text: str | None) -> Experiment | None:
+    return Experiment.parse(text) if text else None
 
 
 class Settings(BaseSettings):
@@ -24,7 +29,8 @@ class Settings(BaseSettings):
     visit_gap_minutes: float = Field(30, ge=0, le=525_600)
     event_weights: Annotated[Json[dict[str, Weight]] | None, NoDecode] = None
     objective: Objective | None = None
-    sessions: Literal["content", "time"] = "time"
+    sessions: Literal["content", "time"] = "content"
+    experiment: Annotated[Experiment | None, NoDecode, PlainValidator(_experiment)] = None
     utility_weight: float = Field(1.0, ge=0, le=1e6)
     exclude_seen: bool = False
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -12,6 +12,7 @@ PARTS = {
     "exploration": False,
     "real_models": True,
     "real_service": True,
+    "experiments": False,
     "classroom": False,
     "real_next": True,
     "next_service": False,

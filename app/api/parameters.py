@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from app.ranking.catalogue import Filters
 from app.ranking.objectives import Objective
 from app.records import MAX_BATCH, Id, Name
+from app.serving.reports import Order, Subject
 
 MAX_LIST_LENGTH = 1_000
 MAX_OFFSET = 100_000
@@ -37,6 +38,7 @@ class OrderParameters(Parameters):
     temperature: float = Field(0, ge=0, description="Above 0, the list is drawn by softmax.")
     seed: int | None = Field(None, ge=0, lt=2**64, description="Makes a draw repeatable.")
     recent: FilterValues = Field([], description="Items just seen, oldest first. Not stored.")
+    explain: bool = Field(False, description="Give each item its impulse and utility scores.")
 
 
 class RecommendParameters(ListParameters, OrderParameters):
@@ -55,6 +57,21 @@ class RecommendParameters(ListParameters, OrderParameters):
 class RankRequest(OrderParameters):
     user_id: Id
     items: Annotated[list[Id], Field(max_length=MAX_BATCH, fail_fast=True)]
+
+
+class ReportParameters(Parameters):
+    search: str = Field("", max_length=200, pattern=r"^[^\x00]*$")
+    order: Order = "lasting"
+    n: int = Field(50, ge=1, le=MAX_LIST_LENGTH)
+    offset: int = Field(0, ge=0, le=10**9)
+
+
+class CatalogueParameters(ReportParameters):
+    subject: Subject = "items"
+
+
+class UserPageParameters(Parameters):
+    id: Id
 
 
 class SessionParameters(Parameters):

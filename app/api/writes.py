@@ -11,7 +11,7 @@ from app.api.bodies import Rows, json_bytes
 from app.api.errors import MAX_ITEMS_BODY_BYTES
 from app.api.metrics import ROWS_STORED
 from app.api.service import no_parameters, service_of
-from app.records import Arrival, Event, Id, Item, User, check_arrival
+from app.records import Arrival, Event, Id, Item, User, check_arrival, check_user
 from app.serving.replies import Deleted, Written
 from app.store.erasure import erase_user
 from app.store.items import delete_item, upsert_items
@@ -68,6 +68,8 @@ async def post_items(request: Request) -> Written:
 @router.post("/users", openapi_extra=USERS.openapi)
 async def post_users(request: Request) -> Written:
     service, rows = service_of(request), await _rows(request, USERS)
+    for number, row in enumerate(rows):
+        check_user(number, row)
     stored = await asyncio.to_thread(service.database.apply, upsert_users, rows)
     service.memory.users_changed(row["user_id"] for row in rows)
     return _written("users", stored, len(rows))

@@ -21,6 +21,7 @@ def run(port: int | None) -> None:
         local_service(f"sqlite:///{folder}/demo.db", port=chosen, log_level="warning") as service,
     ):
         print(f"\n{describe(run_trial(service.client, DEMO))}\n")
-        print(f"The service stays up at {service.url} until you press Ctrl-C. Try:")
+        print(f"The service stays up at {service.url} until you press Ctrl-C.")
+        print("Open that address for the dashboard, or try:")
         print(f"  curl {service.url}/recommend/{DEMO.user_id(0)}", flush=True)
         service.process.wait()

@@ -84,7 +84,7 @@ def _models(connection: Connection, snapshot: Snapshot, user: str | None) -> Ite
 def _recommendations(
     connection: Connection, memory: Memory, settings: Settings, user: str | None, n: int
 ) -> Iterator[Row]:
-    for user_id, _ in dump.dump_users(connection, user):
+    for user_id, *_ in dump.dump_users(connection, user):
         ask = Ask(user_id, settings.objective, settings.utility_weight)
         reply = lists.recommend(memory, ask, lists.Page(n), Filters(), settings.exclude_seen)
         for rank, item in enumerate(reply["items"], 1):

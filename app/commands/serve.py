@@ -1,5 +1,6 @@
 """system2 serve"""
 
+import importlib
 import logging
 import multiprocessing
 import os
@@ -60,7 +61,12 @@ def api() -> "FastAPI":
 
     stop_with_parent()
     threadpool_limits(1)
-    return create_app(*start())
+    # matplotlib takes half a second to import: not before the first request, but before a page.
+    warm_up = threading.Timer(1, importlib.import_module, ["app.dashboard.plots"])
+    warm_up.daemon = True
+    app = create_app(*start())
+    warm_up.start()
+    return app
 
 
 def _work_quietly() -> None:

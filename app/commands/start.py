@@ -21,7 +21,12 @@ def start() -> tuple[Settings, Database]:
 
 def unwind_on_sigterm(exit_code: int = 0) -> None:
     """Run `finally` blocks when told to stop, and stop too if the parent process is killed."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(exit_code))
+
+    def unwind(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one would interrupt the clean-up
+        sys.exit(exit_code)
+
+    signal.signal(signal.SIGTERM, unwind)
     stop_with_parent()
 
 

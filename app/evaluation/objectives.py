@@ -24,7 +24,7 @@ def fit_objectives(
 ) -> tuple[Generation, dict[str, Scorer]]:
     shared = learn_shared(items, earlier, None, pooled, gap, device)
     models = shared.fitter(device)(earlier)
-    generation = shared.generation(0, models, len(models))
+    generation = shared.generation(0, models, earlier)
     catalogue = Catalogue(ids=[""] * len(items.id_ranks), vectors=shared.item_vectors)
 
     def scorer(objective: Objective) -> Scorer:

@@ -14,7 +14,7 @@ from app.files.cells import READERS, NumberReader
 from app.files.columns import COLUMNS, REQUIRED
 from app.files.dates import Style, TimeReader
 from app.files.sources import Reading, Source, Unreadable
-from app.records import Arrival, Event, InvalidRow, Item, User, check_arrival
+from app.records import Arrival, Event, InvalidRow, Item, Name, User, check_arrival, check_user
 
 Record = dict[str, Any]
 Reject = Callable[[int, str], None]  # a line, and what is wrong with it
@@ -28,6 +28,10 @@ class _FileItem(Item, total=False):
     deleted: bool
 
 
+class _FileUser(User, total=False):
+    experiment: Name
+
+
 class _Erasure(TypedDict):
     user_mark: Mark
     row_mark: Mark
@@ -39,7 +43,7 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
         "events": Event,
         "arrivals": Arrival,
         "items": _FileItem,
-        "users": User,
+        "users": _FileUser,
         "erasures": _Erasure,
     }
     return TypeAdapter(types[kind])
@@ -106,6 +110,8 @@ class Checker:
             ) from None
         if kind == "arrivals":
             check_arrival(0, record)
+        elif kind == "users":
+            check_user(0, record)
         elif vector := record.get("vector"):
             self._dimensions = self._dimensions or len(vector)
             if len(vector) != self._dimensions:

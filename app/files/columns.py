@@ -23,7 +23,13 @@ COLUMNS: dict[str, dict[str, Type]] = {
         **{"item_id": "text", "title": "text", "categories": "texts", "vector": "numbers"},
         **{"available": "flag", "deleted": "flag", "published_at": "time", "expires_at": "time"},
     },
-    "users": {"user_id": "text", "group_id": "text"},
+    "users": {
+        "user_id": "text",
+        "group_id": "text",
+        "arm": "text",
+        "assigned_at": "time",
+        "experiment": "text",
+    },
     "erasures": {"user_mark": "text", "row_mark": "text"},
     "models": {
         **{"user_id": "text", "impulse": "numbers", "utility": "numbers", "base_rate": "number"},

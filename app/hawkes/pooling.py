@@ -87,7 +87,12 @@ def learn_population(folds: Folds, lengths: Floats) -> Population:  # lengths: a
     values = _with_least_gain(
         ROTATION @ effects, regression.reach, ROTATION[1] @ doubts @ ROTATION[1]
     )
-    return Population(Effects(values), spread, dispersion, chance, claimed)
+    to_mean = np.kron(ROTATION, designs.mean(axis=0))
+    mean_doubt = to_mean @ doubt.reshape(effects.size, -1) @ to_mean.T
+    means = folds.contents.mean(axis=0), (to_mean @ effects.ravel()).reshape(2, -1), mean_doubt
+    return Population(
+        Effects(values), spread, *means, sizes[1] / doubts[1, 1], dispersion, chance, claimed
+    )
 
 
 def _typical_variances(evidence: Evidence) -> Floats:

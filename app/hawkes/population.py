@@ -45,6 +45,10 @@ class Effects:
 class Population:
     effects: Effects
     spread: Floats  # (2, 2) the covariance of a user's own departure, in each direction
+    mean_content: Floats  # (directions,) of all visits
+    mean_vectors: Floats  # (2, directions) of the average user
+    mean_doubt: Floats  # (2 * directions, 2 * directions) their covariance
+    split_clarity: float = 0.0  # how far the shared impulse and utility differ, over the doubt
     dispersion: float = 1.0  # how much more scores vary than independent content would make them
     chance: float = 1.0  # of evidence this strong, if content had no effect on returns
     basis_is_returns: bool = False
@@ -53,4 +57,7 @@ class Population:
     def unknown(n_directions: int, claimed: bool = False) -> "Population":
         """What is believed before any evidence: vectors of about unit length."""
         spread = np.eye(2) * (1 - TASTE_GAIN**2) / max(n_directions, 1)
-        return Population(Effects.of_taste_alone(n_directions), spread, basis_is_returns=claimed)
+        means = np.zeros(n_directions), np.zeros((2, n_directions)), np.eye(2 * n_directions)
+        return Population(
+            Effects.of_taste_alone(n_directions), spread, *means, basis_is_returns=claimed
+        )

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ MOST_WORDS = 200_000
 RIVALS = 512  # words that each batch's softmax is sampled down to
 TOKENS_PER_BATCH = 1_536
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.05
+# Slower, or the network memorises last week's items instead of learning to follow the group.
+ITEM_LEARNING_RATE = 1.2e-3
 # A round is an epoch, or a part of one if the log is long.
 MOST_ROUNDS, ROUND_TOKENS = 20, 110_000
 LEAST_GAIN, SLOWDOWNS = 0.01, 2  # nats an event; rounds that gain less cut the rate, then stop
@@ -40,7 +43,12 @@ class Trainer:
         self.network = GroupTransformer(len(self.vocabulary) + 1).to(device)
         with torch.no_grad():
             self.network.appeal.weight[1:, 0] = torch.as_tensor(np.log(shares), device=device)
-        parameters = self.network.parameters()
+        named = dict(self.network.named_parameters())
+        by_item = [named.pop(name) for name in ("words.weight", "appeal.weight")]
+        parameters: list[dict[str, Any]] = [
+            {"params": list(named.values())},
+            {"params": by_item, "lr": ITEM_LEARNING_RATE},
+        ]
         self._optimiser = torch.optim.AdamW(
             parameters, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
         )
@@ -60,7 +68,8 @@ class Trainer:
             progress(number, MOST_ROUNDS)
             slowdowns += not loss < best - LEAST_GAIN
             if not loss < best - LEAST_GAIN:
-                self._optimiser.param_groups[0]["lr"] /= 4
+                for group in self._optimiser.param_groups:
+                    group["lr"] /= 4
             if loss < best:
                 best, best_state = loss, copy.deepcopy(self.network.state_dict())
             self.network.load_state_dict(best_state)

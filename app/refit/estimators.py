@@ -123,11 +123,11 @@ def learn_estimator(
     if not pooled or len(visits) == 0:
         return estimator
 
-    sample = _sample(visits, 1, *TIMING_SAMPLE)
+    sample = sample_users(visits, 1, *TIMING_SAMPLE)
     histories, _ = UserFitter(estimator, item_vectors, device).histories(sample)
     estimator = replace(estimator, timing=learn_timing(histories, device))
 
-    sample = _sample(visits, 3, *CONTENT_SAMPLE)
+    sample = sample_users(visits, 3, *CONTENT_SAMPLE)
     if len(sample) == 0:
         return estimator
     fitter = UserFitter(estimator, item_vectors, device)
@@ -149,7 +149,7 @@ def _directions(item_vectors: Floats, visits: Visits, most_exact: int) -> Floats
     return leading_directions(centred * np.sqrt(weights)[:, None], DIRECTIONS)[0]
 
 
-def _sample(visits: Visits, least_visits: int, most_users: int, most_visits: int) -> Visits:
+def sample_users(visits: Visits, least_visits: int, most_users: int, most_visits: int) -> Visits:
     """Users picked by a hash of their first visit's time, so that delivery order plays no part."""
     counts = np.diff(visits.offsets)
     users = np.flatnonzero(counts >= least_visits)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from app import times
 from app.generation import to_arrays, user_model_type
+from app.insight.experiments import compare_arms
 from app.refit.estimators import UserFitter
 from app.refit.isolation import Outcome, fit_apart
 from app.refit.loading import Progress, load_log, shards_of
@@ -19,6 +20,7 @@ from app.serving.snapshot import Snapshot, refreshed
 from app.sessions.clock import Clock
 from app.settings import Settings
 from app.store import fits, generations
+from app.store.assignments import read_assignments
 from app.store.database import Database
 from app.store.fits import Fit, Roster
 from app.store.items import catalogue_state
@@ -105,7 +107,10 @@ class ReturnsJob:
     def new_generation(self, lease: Lease, progress: Progress = lambda *_: None) -> None:
         generation_id = generations.begin_generation(lease, self._recipe)
         with self._database.read() as connection:
-            ticket = job_state(connection, self.name).requested
+            ticket, assigned = (
+                job_state(connection, self.name).requested,
+                read_assignments(connection),
+            )
             self._snapshot = refreshed(self._snapshot, connection)
             state, log = catalogue_state(connection), load_log(connection, self._rules, progress)
 
@@ -132,7 +137,10 @@ class ReturnsJob:
             progress("fitting", fitted := fitted + len(shard.keys), len(roster.keys))
 
         models = np.frombuffer(b"".join(sample), model_type)
-        generation = shared.generation(state.space, models, len(visits))
+        arms = compare_arms(assigned, visits, fitter.horizon, self._rules.gap)
+        generation = shared.generation(
+            state.space, models, visits, json.dumps([*map(asdict, arms)])
+        )
         generations.save_arrays(lease, generation_id, to_arrays(generation))
         with lease.write() as connection:
             fits.mark_fitted(connection, generation_id, None)

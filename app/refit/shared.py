@@ -13,6 +13,7 @@ from app import times
 from app.arrays import Bools, Floats, Ints, unit
 from app.generation import FORECAST_DAYS, Estimator, Generation
 from app.hawkes.histories import PAPER_LEVEL
+from app.insight.timeline import daily_traffic
 from app.nextitem.mixing import fit_quick
 from app.nextitem.quick import QuickModel
 from app.nextitem.statistics import Openings
@@ -101,7 +102,9 @@ class Shared:
     def fitter(self, device: torch.device) -> UserFitter:
         return UserFitter(self.estimator, self.item_vectors, device)
 
-    def generation(self, space: int, sample: NDArray[np.void], n_users: int) -> Generation:
+    def generation(
+        self, space: int, sample: NDArray[np.void], visits: Visits, arms: str = "[]"
+    ) -> Generation:
         """Complete it from a sample of the users' models."""
         typical, clock = np.zeros(1, sample.dtype), self.estimator.clock
         typical["base_rate"], typical["levels"] = 1, PAPER_LEVEL
@@ -111,7 +114,7 @@ class Shared:
                 typical[name] = np.median(sample[name], axis=0)
             typical["vectors"] = sample["vectors"].mean(axis=0)
             days = clock.rhythm_days(start + np.arange(FORECAST_DAYS + 1) * times.DAY)
-            forecast = outlook(sample).by_day(days[1:] - days[0]) * n_users / len(sample)
+            forecast = outlook(sample).by_day(days[1:] - days[0]) * len(visits) / len(sample)
         shared = (
             self.item_vectors,
             self.topic_centres,
@@ -119,7 +122,9 @@ class Shared:
             self.estimator,
             self.quick,
         )
-        return Generation(space, *shared, typical, start, forecast)
+        return Generation(
+            space, *shared, typical, start, forecast, daily_traffic(visits, start), arms
+        )
 
 
 def learn_shared(

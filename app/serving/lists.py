@@ -62,14 +62,24 @@ def similar(memory: Memory, item_id: str, page: Page, filters: Filters) -> list[
 
 
 def _reply(ask: Ask, scored: Scored, allowed: Bools, page: Page) -> Recommendation:
+    catalogue = scored.catalogue
+    items = _page(catalogue, scored.scores, allowed, page)
+    if ask.explain and scored.vectors is not None:
+        pulls = (
+            catalogue.vectors[catalogue.known([item["item_id"] for item in items])]
+            @ scored.vectors.T
+        )
+        for item, (impulse, utility) in zip(items, pulls.tolist(), strict=True):
+            item["impulse"], item["utility"] = impulse, utility
     return {
         "user_id": ask.user_id,
         "objective": scored.objective,
         "source": scored.source,
         "basis": scored.basis,
         "model": scored.next_model,
+        "arm": ask.arm,
         "fitted_at": moment(scored.fitted_at),
-        "items": _page(scored.catalogue, scored.scores, allowed, page),
+        "items": items,
     }
 
 

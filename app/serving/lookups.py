@@ -42,6 +42,7 @@ def user_reply(memory: Memory, user_id: str) -> UserReply | None:
     return {
         "user_id": user_id,
         "group_id": user.group_id,
+        "arm": user.arm,
         "visits": len(profile.visits.starts) if profile.visits else 0,
         "events": user.events,
         "model": None

@@ -16,18 +16,18 @@ from app.store.log import read_visits
 
 
 class Stamp(NamedTuple):
-    """Changes whenever the user's log, fit or group does, within one generation."""
+    """Changes whenever the user's log, fit, group or arm does, within one generation."""
 
     key: int
     version: int
     fitted_version: int
     group_id: str | None
+    arm: str | None
+    experiment: str | None
 
 
 def stamp_of(user: AnyRow | None) -> Stamp | None:
-    return (
-        None if user is None else Stamp(user.key, user.version, user.fitted_version, user.group_id)
-    )
+    return None if user is None else Stamp(*(getattr(user, name) for name in Stamp._fields))
 
 
 @dataclass

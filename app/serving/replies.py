@@ -31,6 +31,8 @@ class ScoredItem(TypedDict):
     item_id: str
     score: float
     probability: NotRequired[float]
+    impulse: NotRequired[float]
+    utility: NotRequired[float]
 
 
 class ItemList(TypedDict):
@@ -43,6 +45,7 @@ class Recommendation(ItemList):
     source: Source
     basis: Basis
     model: NextModel | None
+    arm: str | None
     fitted_at: Moment | None
 
 
@@ -65,6 +68,7 @@ class ModelReply(TypedDict):
 class UserReply(TypedDict):
     user_id: str
     group_id: str | None
+    arm: str | None
     visits: int
     events: int
     model: ModelReply | None

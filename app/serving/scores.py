@@ -20,6 +20,8 @@ class Ask:
     objective: Objective | None
     utility_weight: float
     recent: Sequence[str] = ()  # items just seen, oldest first
+    arm: str | None = None
+    explain: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Scored:
     next_model: NextModel | None
     fitted_at: int | None
     scores: Floats
+    vectors: Floats | None = None  # (2, dimensions) the impulse and utility behind the list
 
 
 def default_objective(catalogue: Catalogue) -> Objective:
@@ -81,6 +84,7 @@ def score_items(memory: Memory, ask: Ask, with_visits: bool) -> Scored:
         next_model,
         profile.fitted_at or snapshot.published_at,
         objective_scores(objective, catalogue, model, chances, ask.utility_weight),
+        model["vectors"],
     )
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from app.arrays import Floats
-from app.generation import Generation, from_arrays
+from app.generation import Estimator, Generation, from_arrays
 from app.nextitem.trained import Trained
 from app.ranking.catalogue import NEVER, UNSET, Catalogue
 from app.records import VECTOR_TYPE
@@ -42,6 +42,10 @@ class Snapshot:
     space: int = 0
     trained_id: int = 0
     group_model: GroupModel | None = None
+
+    @property
+    def estimator(self) -> Estimator | None:
+        return None if self.generation is None else self.generation.estimator
 
 
 def refreshed(old: Snapshot, connection: Connection) -> Snapshot:

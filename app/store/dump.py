@@ -76,7 +76,11 @@ def dump_items(connection: Connection, _: None) -> Rows:
 
 def dump_users(connection: Connection, user_id: str | None) -> Rows:
     return _stream(
-        connection, select(users.c.user_id, users.c.group_id).order_by(users.c.user_id), user_id
+        connection,
+        select(*users.c["user_id", "group_id", "arm", "assigned_at", "experiment"]).order_by(
+            users.c.user_id
+        ),
+        user_id,
     )
 
 

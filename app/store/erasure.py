@@ -70,7 +70,9 @@ def without_erased(
 def _drop_empty_users(connection: Connection, keys: list[int]) -> None:
     empty = among(connection, users.c.key, keys), users.c.log_rows == 0
     connection.execute(delete(fits).where(fits.c.user_key.in_(select(users.c.key).where(*empty))))
-    connection.execute(delete(users).where(*empty, users.c.group_id.is_(None)))
+    connection.execute(
+        delete(users).where(*empty, users.c.group_id.is_(None), users.c.arm.is_(None))
+    )
 
 
 def prune(database: Database, moment: int) -> Iterator[int]:

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, func, or_, select, update
 
 from app import times
+from app.arrays import Ints
 from app.records import VECTOR_TYPE, InvalidRow, Item
 from app.store.database import AnyRow, Database
 from app.store.dialect import among, insert_rows
@@ -166,3 +167,21 @@ def items_since(connection: Connection, version: int, *columns: str) -> Sequence
     query = select(items.c.key, *(known[name] for name in columns)).where(items.c.version > version)
     # Sorted here: an ORDER BY makes SQLite scan every item instead of using the version index.
     return sorted(connection.execute(query), key=lambda row: row[0])
+
+
+def titles_of(connection: Connection, keys: list[int]) -> dict[int, str | None]:
+    query = select(items.c.key, items.c.title).where(among(connection, items.c.key, keys))
+    return dict(connection.execute(query).all())
+
+
+def search_items(connection: Connection, text: str) -> Ints:
+    """The keys of the items whose title or id holds the text."""
+    # SQL folds case for ASCII only, so the usual spellings of other scripts are tried as well.
+    spellings = (
+        {text, text.lower(), text.capitalize(), text.upper()} if not text.isascii() else {text}
+    )
+    columns = items.c.title, items.c.item_id
+    found = or_(
+        *(column.icontains(one, autoescape=True) for column in columns for one in spellings)
+    )
+    return np.array(connection.scalars(select(items.c.key).where(found)).all(), np.int64)

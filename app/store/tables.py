@@ -77,6 +77,9 @@ users = Table(
     _counter("fitted_version"),
     _counter("events"),  # with an arrival's items counted one by one
     Column("last_event_at", BigInteger),
+    Column("arm", Text),
+    Column("assigned_at", BigInteger, index=True),
+    Column("experiment", Text),  # the setting that assigned the arm; null if a caller did
     Index(
         "ix_users_pending",
         "key",

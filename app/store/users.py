@@ -7,6 +7,7 @@ from sqlalchemy import Connection, func, select, update
 
 from app.arrays import Ints
 from app.records import User
+from app.store.assignments import assign_by_caller
 from app.store.database import AnyRow
 from app.store.dialect import among, insert_rows
 from app.store.tables import generations, users
@@ -23,14 +24,14 @@ def upsert_users(connection: Connection, batch: Sequence[User]) -> int:
     """Apply the rows in order, and count the distinct users."""
     keys = lock_users(connection, {user["user_id"] for user in batch})
     groups = {user["user_id"]: user["group_id"] for user in batch if "group_id" in user}
-    moved = sum(
-        u.log_rows for u in read_users(connection, groups) if u.group_id != groups[u.user_id]
-    )
+    before = read_users(connection, keys)
+    moved = sum(u.log_rows for u in before if u.group_id != groups.get(u.user_id, u.group_id))
     if moved:  # the transformer learned those events in other company
         stale = update(generations).where(generations.c.job == "next")
         connection.execute(stale.values(later_rows=generations.c.later_rows + moved))
     tail = "ON CONFLICT (user_id) DO UPDATE SET group_id = excluded.group_id"
     insert_rows(connection, users, ("user_id", "group_id"), list(groups.items()), tail)
+    assign_by_caller(connection, batch, before)
     return len(keys)
 
 
@@ -42,6 +43,11 @@ def read_users(connection: Connection, user_ids: Collection[str]) -> Sequence[An
 
 def read_user(connection: Connection, user_id: str) -> AnyRow | None:
     return connection.execute(select(users).where(users.c.user_id == user_id)).first()
+
+
+def latest_users(connection: Connection, count: int) -> Sequence[str]:
+    active = select(users.c.user_id).where(users.c.last_event_at.is_not(None))
+    return connection.scalars(active.order_by(users.c.last_event_at.desc()).limit(count)).all()
 
 
 def count_active_members(connection: Connection, group_id: str) -> int:

@@ -95,7 +95,12 @@ def post_catalogue(client: httpx.Client, trial: Trial, world: World) -> None:
         rows = [{"user_id": trial.user_id(u), "group_id": f"{trial.name}-{g}"} for u, g in members]
         post_rows(client, "users", rows, quiet=True)
     items = [
-        {"item_id": trial.item_id(item), "vector": vector, "categories": [trial.name]}
+        {
+            "item_id": trial.item_id(item),
+            "title": f"Item {item}",
+            "vector": vector,
+            "categories": [trial.name],
+        }
         for item, vector in enumerate(world.item_vectors.tolist())
     ]
     post_rows(client, "items", items, quiet=True)

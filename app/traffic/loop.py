@@ -6,6 +6,7 @@ import httpx
 import numpy as np
 from tqdm import tqdm
 
+from app import times
 from app.arrays import Floats, Ints
 from app.traffic.client import Trial, arrival_rows, call, post_catalogue, post_rows, top_ten
 from app.traffic.play import Player
@@ -51,17 +52,24 @@ class Outcome:
 def run_loop(
     client: httpx.Client, trial: Trial, policies: tuple[Policy, ...] = POLICIES
 ) -> dict[Policy, Outcome]:
-    """Each policy gets its own copy of every user, and all of them share the service."""
+    """Each policy is an arm with its own copy of every user, and all share the service."""
     world, rng = trial.make_world()
     post_catalogue(client, trial, world)
-    players = [Player(world, trial.days, np.random.default_rng(trial.seed)) for _ in policies]
+    assigned_at = (trial.first_day + trial.days * OWN_ROUNDS / ROUNDS) * (times.DAY / times.SECOND)
+    members = [
+        {"user_id": trial.user_id(user), "arm": str(policy), "assigned_at": assigned_at}
+        for arm, policy in enumerate(policies)
+        for user in _users_of(trial, arm)
+    ]
+    post_rows(client, "users", members, quiet=True)
+    players = [Player(world, trial.days, own) for own in rng.spawn(len(policies))]
     rounds: list[list[tuple[int, float]]] = [[] for _ in policies]
     for number in tqdm(range(ROUNDS), desc="closed loop", unit=" rounds"):
         rows = []
         for arm, (policy, player) in enumerate(zip(policies, players, strict=True)):
             offers = _lists(client, trial, arm, policy, rng) if number >= OWN_ROUNDS else None
             traffic = player.advance(trial.days * (number + 1) / ROUNDS, offers)
-            rows += arrival_rows(trial, traffic, first_user=(arm + 1) * trial.users)
+            rows += arrival_rows(trial, traffic, first_user=_users_of(trial, arm)[0])
             rounds[arm].append(
                 (len(traffic.users), world.utility(traffic.users, traffic.contents).sum())
             )
@@ -76,11 +84,15 @@ def run_loop(
     return {policy: outcome(arm) for arm, policy in enumerate(policies)}
 
 
+def _users_of(trial: Trial, arm: int) -> range:
+    return range((arm + 1) * trial.users, (arm + 2) * trial.users)
+
+
 def _lists(
     client: httpx.Client, trial: Trial, arm: int, policy: Policy, rng: np.random.Generator
 ) -> Ints:
     query = {"objective": policy.objective, "temperature": policy.temperature}
-    users = range((arm + 1) * trial.users, (arm + 2) * trial.users)
+    users = _users_of(trial, arm)
     return np.array(
         [top_ten(client, trial, u, seed=rng.integers(2**32), **query)[0] for u in users]
     )

@@ -56,10 +56,12 @@ def upgrade() -> None:
         sa.Column("user_id", ID, nullable=False, unique=True),
         *optional(ID, "group_id"),
         *counters("version", "fitted_version", "log_rows", "events"),
-        *optional(sa.BigInteger, "last_event_at"),
+        *optional(sa.BigInteger, "last_event_at", "assigned_at"),
+        *optional(sa.Text, "arm", "experiment"),
         sqlite_autoincrement=True,
     )
     op.create_index("ix_users_group_id", "users", ["group_id"])
+    op.create_index("ix_users_assigned_at", "users", ["assigned_at"])
     pending = sa.text("version > fitted_version")
     op.create_index(
         "ix_users_pending", "users", ["key"], sqlite_where=pending, postgresql_where=pending

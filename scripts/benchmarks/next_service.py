@@ -1,16 +1,15 @@
 """What training the transformer costs, and how fast `next` answers for a class."""
 
-import os
-import subprocess
 import tempfile
 import time
 from argparse import Namespace
 
 import numpy as np
 
-from app.commands.local import SYSTEM2, environment, local_service
+from app.commands.local import local_service
 from app.traffic.client import Trial, arrival_rows, call, post_catalogue, post_rows
 from app.traffic.play import play
+from benchmarks.memory import run_measured
 from benchmarks.table import header, row
 
 REQUESTS = 600
@@ -28,15 +27,8 @@ def run(options: Namespace) -> None:
                 client = service.client
                 post_catalogue(client, trial, world)
                 post_rows(client, "arrivals", arrival_rows(trial, traffic), quiet=True)
-                subprocess.run(
-                    [*SYSTEM2, "refit"], env=environment(url), check=True, capture_output=True
-                )
-                started, command = time.monotonic(), [*SYSTEM2, "refit", "--model", "next"]
-                training = subprocess.Popen(
-                    command, env=environment(url), stdout=subprocess.DEVNULL
-                )
-                _, _, usage = os.wait4(training.pid, 0)
-                seconds = time.monotonic() - started
+                run_measured(url, "refit")
+                seconds, megabytes = run_measured(url, "refit", "--model", "next")
 
                 # One class keeps reading, so every request finds a classmate's new event.
                 waits = []
@@ -47,6 +39,6 @@ def run(options: Namespace) -> None:
                     started = time.monotonic()
                     reply = call(client, "GET", f"/recommend/{trial.user_id(asker)}?objective=next")
                     waits += [1000 * (time.monotonic() - started)] * (number >= 0)
-        costs = f"{seconds:.0f} s", f"{usage.ru_maxrss / 1024:,.0f} MB"
+        costs = f"{seconds:.0f} s", f"{megabytes:,.0f} MB"
         latencies = (f"{wait:.1f} ms" for wait in np.percentile(waits, [50, 99]))
         row(f"{len(traffic.items):,}", f"{n_items:,}", *costs, reply["model"], *latencies)

@@ -1,0 +1,67 @@
+"""system2 evaluate"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from app import times
+from app.commands.start import start
+from app.dashboard.render import render
+from app.errors import OperatorError
+from app.evaluation import wording
+from app.evaluation.report import Evaluation, evaluate
+from app.files.exporting import replacing
+from app.insight.experiments import compare_arms
+from app.refit.device import choose_device
+from app.refit.loading import load_log
+from app.serving.scores import default_objective
+from app.serving.snapshot import Snapshot, refreshed
+from app.store.assignments import read_assignments
+
+
+def run(as_json: bool, html: Path | None) -> None:
+    if html and not html.absolute().parent.is_dir():
+        raise OperatorError(f"--html: the folder {html.parent} does not exist")
+    settings, database = start()
+    rules, device = settings.visit_rules, choose_device(settings.device)
+    with database.read() as connection:
+        log, assigned = load_log(connection, rules), read_assignments(connection)
+        objective = settings.objective or default_objective(
+            refreshed(Snapshot(), connection).catalogue
+        )
+    if len(log.visits) == 0:
+        raise OperatorError("there is nothing to evaluate: the log has no visits")
+    arms = compare_arms(assigned, log.visits, min(log.visits.newest, times.now()), rules.gap)
+    pooled, weight = settings.estimator == "pooled", settings.utility_weight
+    evaluation = evaluate(log.items, log.visits, arms, objective, pooled, rules.gap, weight, device)
+
+    verdict, tables = wording.verdict(evaluation), wording.tables(evaluation)
+    if html:
+        with replacing(html) as file:
+            file.write(
+                render(
+                    "evaluation", verdict=verdict, tables=tables, plots=_plots(evaluation)
+                ).encode()
+            )
+    if as_json:
+        print(json.dumps({"verdict": verdict, **asdict(evaluation)}, indent=1, allow_nan=False))
+    else:
+        print(*verdict, *(f"\n{title}\n{table}" for title, table in tables.items()), sep="\n")
+
+
+def _plots(evaluation: Evaluation) -> dict[str, dict[str, str]]:
+    from app.dashboard import plots
+
+    drawn = {}
+    if returns := evaluation.returns:
+        drawn[wording.RETURNS] = {
+            "Time-rescaling plot": plots.rescaling(returns.rescaled_quantiles)
+        }
+        if returns.by_forecast:
+            drawn[wording.RETURNS]["Forecast against actual"] = plots.forecast_against_actual(
+                returns.by_forecast
+            )
+    if lists := evaluation.lists:
+        rates = {name: score.hit_rate for name, score in lists.scores.items() if score.hit_rate}
+        drawn[wording.LISTS] = {"Hits by objective": plots.hit_rates(rates)}
+    return drawn

@@ -1,0 +1,101 @@
+"""Randomised trials: who goes into which arm, and how the arms compare."""
+
+import re
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import cast, get_args
+
+import numpy as np
+
+from app import times
+from app.arrays import Ints, owners_of
+from app.insight.intervals import Estimate, ratio, share
+from app.ranking.objectives import Objective
+from app.sessions.visits import Visits
+
+MEASURES = ("visits_per_day", "back_within_7_days", "back_within_28_days")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str  # the setting as written; it salts the hash, so each experiment deals afresh
+    arms: dict[str, Objective]
+
+    @staticmethod
+    def parse(text: str) -> "Experiment":
+        """From `utility,engagement`, or with names of one's own: `a=utility,b=utility`."""
+        parts = re.sub(r"\s", "", text).split(",")
+        arms = {part.partition("=")[0]: part.rpartition("=")[2] for part in parts}
+        objectives = get_args(Objective)
+        if (
+            len(arms) != len(parts)
+            or len(arms) < 2
+            or "" in arms
+            or not {*arms.values()} <= {*objectives}
+        ):
+            raise ValueError(
+                "give two or more different arms, such as utility,engagement or a=utility,b=next; "
+                f"the objectives are {', '.join(objectives)}"
+            )
+        return Experiment(",".join(parts), cast(dict[str, Objective], arms))
+
+    def arm_of(self, user_id: str) -> str:
+        digest = blake2b(f"{self.name}\0{user_id}".encode(), digest_size=8).digest()
+        return list(self.arms)[int.from_bytes(digest) % len(self.arms)]
+
+
+@dataclass(frozen=True)
+class Assignments:
+    user_keys: Ints  # ascending
+    arms: list[str]
+    assigned_at: Ints
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    users: int
+    measures: dict[str, Estimate | None]  # None until enough users have been followed that long
+    against_first: dict[str, Estimate | None]  # this arm less the first
+
+
+def compare_arms(assigned: Assignments, visits: Visits, until: int, gap: int) -> list[Arm]:
+    """Everyone assigned counts, whether or not they ever came back.
+
+    The visit in which a user was assigned is no return, so counting starts a visit gap later.
+    """
+    if not assigned.arms:
+        return []
+    opens, visitors = assigned.assigned_at + gap, visits.user_keys[owners_of(visits.offsets)]
+    users = np.searchsorted(assigned.user_keys, visitors).clip(max=len(opens) - 1)
+    counted = (
+        (assigned.user_keys[users] == visitors)
+        & (visits.starts > opens[users])
+        & (visits.starts <= until)
+    )
+    users, first_back = users[counted], np.full(len(opens), np.inf)
+    np.minimum.at(
+        first_back, users, (visits.starts[counted] - assigned.assigned_at[users]) / times.DAY
+    )
+    counts = np.bincount(users, minlength=len(opens)).astype(np.float64)
+    followed, exposure = (
+        (until - start).clip(min=0) / times.DAY for start in (assigned.assigned_at, opens)
+    )
+
+    arms: list[Arm] = []
+    names, members = np.unique(np.array(assigned.arms, object), return_inverse=True)
+    for name, own in zip(
+        names, np.split(np.argsort(members), np.bincount(members).cumsum()[:-1]), strict=True
+    ):
+        values = [ratio(counts[own], exposure[own])]
+        for days in (7, 28):
+            judged = own[followed[own] >= days]
+            values.append(share(int((first_back[judged] <= days).sum()), len(judged)))
+        measures = dict(zip(MEASURES, values, strict=True))
+        first = arms[0].measures if arms else dict.fromkeys(MEASURES)
+        gaps = {
+            key: ours.minus(base) if ours and (base := first[key]) else None
+            for key, ours in measures.items()
+        }
+        arms.append(Arm(name, len(own), measures, gaps))
+    return arms

@@ -1,0 +1,35 @@
+"""Tables that read the same in a terminal and on a page."""
+
+from dataclasses import dataclass
+
+from app.insight.experiments import MEASURES, Arm
+from app.insight.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+
+    def __str__(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def show(value: Estimate | float | None, spec: str = ",") -> str:
+    return "too few users" if value is None else format(value, spec)
+
+
+def arms_table(arms: list[Arm]) -> Table:
+    specs = dict(zip(MEASURES, (".3f", ".1%", ".1%"), strict=True))
+    rows = [
+        [arm.name, show(arm.users), *(show(arm.measures[m], specs[m]) for m in MEASURES)]
+        for arm in arms
+    ]
+    for arm in arms[1:]:
+        gaps = [show(arm.against_first[m], f"+{specs[m]}") for m in MEASURES]
+        rows.append([f"{arm.name} less {arms[0].name}", "", *gaps])
+    return Table(
+        ["arm", "users", "visits a user a day", "back within 7 days", "back within 28 days"], rows
+    )

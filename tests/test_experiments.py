@@ -1,0 +1,95 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from app import times
+from app.insight.experiments import MEASURES, Assignments, Experiment, compare_arms
+from app.insight.intervals import share
+from app.serving import reports
+from app.traffic.play import play
+from app.traffic.worlds import make_world
+from tests.samples import DAY, START, event, shop
+
+
+def test_the_share_interval_is_wilsons():
+    ours, theirs = share(3, 40), binomtest(3, 40).proportion_ci(method="wilson")
+    assert (ours.low, ours.high) == pytest.approx(theirs, abs=1e-4)
+
+
+@pytest.mark.parametrize("text", ["utility", "utility,utility", "utility,clicks", "=next,utility"])
+def test_a_bad_experiment_is_refused(text):
+    with pytest.raises(ValueError, match="two or more different arms"):
+        Experiment.parse(text)
+
+
+def test_identical_arms_differ_about_one_time_in_twenty():
+    rng = np.random.default_rng(0)
+    visits, keys = play(make_world("null", 400, 20, rng), 30, rng).visits(), np.arange(400)
+    differing = Counter()
+    for split in range(400):
+        experiment = Experiment.parse(f"a{split}=next,b=next")
+        assigned = Assignments(keys, [experiment.arm_of(str(key)) for key in keys], keys * 0)
+        gaps = compare_arms(assigned, visits, 30 * times.DAY, 0)[1].against_first
+        differing.update(measure for measure in MEASURES if gaps[measure].excludes_zero)
+    assert all(8 <= differing[measure] <= 32 for measure in MEASURES[:2]), differing
+
+
+def test_requests_that_name_no_objective_are_split_stably_and_counted(start_service):
+    service = start_service(experiment="utility, fresh=next")
+    shop(service)
+    service.work()
+    assert service.get("/recommend/ada", objective="engagement")["arm"] is None
+    assert service.get("/experiment")["arms"] == []
+
+    replies = {user: service.get(f"/recommend/v{user}") for user in range(60)}
+    assert {(r["arm"], r["objective"]) for r in replies.values()} == {
+        ("utility", "utility"),
+        ("fresh", "next"),
+    }
+    other = start_service(experiment="utility,fresh=next")
+    assert all(
+        other.post("/rank", {"user_id": f"v{u}", "items": []})["arm"] == r["arm"]
+        for u, r in replies.items()
+    )
+    counted = {arm["name"]: arm["users"] for arm in service.get("/experiment")["arms"]}
+    assert counted == Counter(reply["arm"] for reply in replies.values())
+
+    service.post("/users", {"user_id": "v0", "arm": "ours"})
+    assert service.get("/recommend/v0")["arm"] == service.get("/users/v0")["arm"] == "ours"
+
+
+@pytest.mark.parametrize("live_rows", [10**6, 0], ids=["live", "from the generation"])
+def test_those_who_never_came_back_count(service, monkeypatch, live_rows):
+    monkeypatch.setattr(reports, "LIVE_COMPARISON_ROWS", live_rows)
+    service.post(
+        "/users",
+        [
+            {"user_id": f"{arm}{n}", "arm": arm, "assigned_at": START}
+            for arm in "ab"
+            for n in range(10)
+        ],
+    )
+    service.post(
+        "/users",
+        [
+            {"user_id": "a0", "arm": "a"},
+            {"user_id": "late", "arm": "b", "assigned_at": START + 39 * DAY},
+        ],
+    )
+    rows = [event(f"a{n}", "x", seconds) for n in range(10) for seconds in (-DAY, 60)]  # no returns
+    rows += [
+        event("a0", "x", 3 * DAY),
+        event("a1", "x", 20 * DAY),
+        event("outsider", "x", 40 * DAY),
+    ]
+    service.post("/events", rows + [event(f"b{n}", "x", DAY) for n in range(9)])
+    service.work()
+    a, b = service.get("/experiment")["arms"]
+    assert (a["users"], b["users"]) == (10, 11)
+    assert [a["measures"][m]["value"] for m in MEASURES] == pytest.approx(
+        [2 / 400, 0.1, 0.2], rel=1e-3
+    )
+    assert b["against_first"]["back_within_7_days"]["value"] == pytest.approx(0.8)
+    assert b["against_first"]["back_within_7_days"]["low"] > 0
