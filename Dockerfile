@@ -10,7 +10,7 @@ RUN pip install --constraint constraints.txt --index-url https://download.pytorc
 COPY pyproject.toml README.md ./
 COPY app app
 COPY migrations migrations
-RUN pip install --constraint constraints.txt . \
+RUN pip install --constraint constraints.txt ".[dask]" \
     && useradd --create-home --uid 10001 system2
 
 USER system2

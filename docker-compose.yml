@@ -45,11 +45,27 @@ services:
 
   worker:
     <<: *system2
-    command: [system2, worker, --heartbeat, /tmp/heartbeat]
+    command: [system2, worker, --heartbeat, /tmp/heartbeat, --scheduler, "${DASK_SCHEDULER:-}"]
     healthcheck:
       test: [CMD-SHELL, "find /tmp/heartbeat -mmin -1 | grep -q ."]
       interval: 10s
       start_period: 30s
+
+  # Started by: DASK_SCHEDULER=tcp://scheduler:8786 docker compose --profile dask up
+  scheduler:
+    build: .
+    profiles: [dask]
+    restart: unless-stopped
+    command: [dask, scheduler, --no-dashboard]
+    healthcheck:
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 8786))"]
+
+  shards:
+    <<: *system2
+    profiles: [dask]
+    command: [dask, worker, "tcp://scheduler:8786", --nworkers, "2", --nthreads, "1"]
+    healthcheck:
+      disable: true  # Dask's nanny restarts its own workers
 
 volumes:
   postgres:

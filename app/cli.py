@@ -40,6 +40,7 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("--port", type=whole_number(1, 65535), help="8000, or any free one")
 
     worker = command("worker", "Run the refit jobs alone. Starting several is safe.")
+    worker.add_argument("--scheduler", metavar="ADDRESS", help="fit users on this Dask cluster")
     worker.add_argument(
         "--heartbeat", type=Path, metavar="FILE", help="touch this while the database answers"
     )

@@ -7,6 +7,12 @@ from pathlib import Path
 # Each names a module in scripts/benchmarks, and whether it reads real logs.
 PARTS = {
     "fit": False,
+    "refit": False,
+    "serving": False,
+    "ingest": False,
+    "growth": False,
+    "scale": False,
+    "cluster": False,
     "worlds": False,
     "nulls": False,
     "exploration": False,

@@ -3,6 +3,7 @@ import time
 import numpy as np
 import pytest
 
+from app import times
 from app.serving import memory
 from tests.samples import DAY, event, shop
 
@@ -170,3 +171,12 @@ def test_unknown_things_and_bad_parameters_are_errors(service):
     ]
     for path in paths + [f"/recommend/a?{query}" for query in queries]:
         assert service.client.get(path).status_code == 422, path
+
+
+def test_a_kept_reply_ends_when_its_item_expires(fitted, monkeypatch):
+    first, second = fitted.ids("/recommend/ada", n=2)
+    fitted.post("/items", {"item_id": first, "expires_at": time.time() + 600})
+    assert [fitted.ids("/recommend/ada", n=1) for _ in range(3)] == [[first]] * 3
+    later = times.now() + times.HOUR
+    monkeypatch.setattr(times, "now", lambda: later)
+    assert fitted.ids("/recommend/ada", n=1) == [second]

@@ -7,7 +7,7 @@ import pytest
 
 from app.commands.local import local_service
 from app.traffic.client import Trial
-from app.traffic.loop import POLICIES, run_loop
+from app.traffic.loop import Policy, run_loop
 from tests.samples import DAY, arrival, event, shop
 from tests.test_item_vectors import TOPICS, topical_events
 
@@ -98,11 +98,12 @@ def test_a_live_event_years_after_the_log_spoils_no_fit(service):
 
 
 def test_in_the_closed_loop_lists_decide_what_users_get(tmp_path):
+    policies = Policy("utility"), Policy("utility", temperature=9)
     with local_service(f"sqlite:///{tmp_path}/loop.db") as service:
-        outcomes = run_loop(service.client, Trial("unrelated", 10, 120, 100, 0), POLICIES[:2])
-    # Taste points at utility in this world, so following it beats exploring, and both beat chance.
+        outcomes = run_loop(service.client, Trial("null", 20, 120, 200, 0), policies)
+    # Taste points at utility in this world, so following it beats near-random lists.
     greedy, exploring = (outcome.utility_per_visit for outcome in outcomes.values())
-    assert greedy > exploring > 0.3
+    assert greedy > exploring + 0.01 > 0.3
 
 
 def test_a_few_visits_seconds_apart_forecast_a_few_more(service):

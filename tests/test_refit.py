@@ -168,3 +168,22 @@ def test_a_new_vector_space_is_served_only_with_its_fits(fitted):
     assert fitted.get("/recommend/ada") == before
     fitted.refit()
     assert len(model(fitted, "ada")["utility"]) == 2
+
+
+def test_a_user_refitted_during_a_generation_is_not_left_behind(fitted, monkeypatch):
+    monkeypatch.setattr(returns, "PENDING_TURN_SECONDS", 0)
+    monkeypatch.setattr(returns, "PENDING_REST_FACTOR", 0)
+    seen = []
+
+    def visit_once(stage, *_):
+        if stage == "learning" and not seen:
+            fitted.post("/events", event("ada", "i03", 41 * DAY))
+        fitted.memory.forget()
+        seen.extend([model(fitted, "ada")["visits"]] * (stage != "loading"))
+
+    lease = claim(fitted.database, "returns")
+    fitted.job.new_generation(lease, visit_once)
+    lease.release()
+    assert seen[-1] == 61
+    assert fitted.work()
+    assert model(fitted, "ada")["visits"] == 61

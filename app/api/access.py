@@ -1,6 +1,7 @@
 """Who may call the service."""
 
 import ipaddress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -25,6 +26,7 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
+@lru_cache(maxsize=64)
 def _is_local(authority: str) -> bool:
     try:
         return is_loopback(urlsplit(f"//{authority}").hostname)

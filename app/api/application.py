@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from app.api import operations, reads, reports, writes
+from app.api import operations, reads, recommending, reports, writes
 from app.api.access import Guard
 from app.api.appender import Appender
 from app.api.errors import MAX_BODY_BYTES, add_error_handlers
@@ -27,7 +27,7 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     memory = Memory(database, settings.visit_rules)
     appenders = Appender(memory, record_events), Appender(memory, record_arrivals)
     app.state.service = Service(settings, database, memory, *appenders)
-    for module in (reads, writes, reports, operations, pages):
+    for module in (recommending, writes, reads, reports, operations, pages):
         app.include_router(module.router, max_body_size=MAX_BODY_BYTES)
     add_error_handlers(app)
     app.add_middleware(Guard, keys=settings.api_keys)

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -25,6 +26,14 @@ ROWS_STORED = Counter("system2_rows_stored", "Rows stored over HTTP", ["kind"], 
 LISTS = Counter("system2_lists", "Lists served, by what produced them", ["source"], registry=_OWN)
 
 
+# Finding a labelled metric takes longer than counting in it.
+_latency, _lists = cache(LATENCY.labels), cache(LISTS.labels)
+
+
+def count_list(source: str) -> None:
+    _lists(source).inc()
+
+
 class TimeRequests:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -35,7 +44,7 @@ class TimeRequests:
         async def timed_send(message: Message) -> None:
             if message["type"] == "http.response.start":
                 route = getattr(scope.get("route"), "name", "other")
-                LATENCY.labels(route, message["status"]).observe(time.perf_counter() - started)
+                _latency(route, message["status"]).observe(time.perf_counter() - started)
             await send(message)
 
         await self._app(scope, receive, timed_send)

@@ -6,55 +6,21 @@ from fastapi import APIRouter, Depends, Query, Request
 from pydantic import TypeAdapter
 
 from app.api.bodies import documented, json_bytes, parse
-from app.api.metrics import LISTS
+from app.api.metrics import count_list
 from app.api.parameters import (
     ListParameters,
-    OrderParameters,
     RankRequest,
-    RecommendParameters,
     SessionParameters,
 )
-from app.api.service import Service, found, no_parameters, service_of
+from app.api.recommending import assigned_ask
+from app.api.service import found, no_parameters, service_of
 from app.records import Id
 from app.serving import lists, lookups
-from app.serving.arms import arm_of
 from app.serving.lists import Page
-from app.serving.replies import ItemList, ItemReply, Ranking, Recommendation, Sessions, UserReply
-from app.serving.scores import Ask
+from app.serving.replies import ItemList, ItemReply, Ranking, Sessions, UserReply
 
 router = APIRouter(tags=["read"])
 RANK = TypeAdapter(RankRequest)
-
-
-def _ask(service: Service, user_id: str, order: OrderParameters) -> Ask:
-    """A request that names an objective stands outside any experiment."""
-    settings, objective, arm = service.settings, order.objective, None
-    if objective is None:
-        arm = arm_of(service.memory, user_id, settings.experiment)
-        objective = settings.experiment.arms.get(arm or "") if settings.experiment else None
-    return Ask(
-        user_id,
-        objective or settings.objective,
-        settings.utility_weight,
-        order.recent,
-        arm,
-        order.explain,
-    )
-
-
-@router.get("/recommend/{user_id:path}")
-def recommend(
-    request: Request, user_id: Id, query: Annotated[RecommendParameters, Query()]
-) -> Recommendation:
-    """A user's list. An unknown user gets the population's."""
-    service = service_of(request)
-    settings = service.settings
-    page = Page(query.n, query.offset, query.temperature, query.seed)
-    exclude_seen = settings.exclude_seen if query.exclude_seen is None else query.exclude_seen
-    ask = _ask(service, user_id, query)
-    reply = lists.recommend(service.memory, ask, page, query.filters, exclude_seen)
-    LISTS.labels(reply["source"]).inc()
-    return reply
 
 
 @router.post(
@@ -64,9 +30,9 @@ def rank(request: Request, sent: Annotated[bytes, Depends(json_bytes)]) -> Ranki
     """Order the caller's own candidates."""
     service, body = service_of(request), parse(RANK, sent)
     page = Page(len(body.items), 0, body.temperature, body.seed)
-    ask = _ask(service, body.user_id, body)
+    ask = assigned_ask(service, body.user_id, body)
     reply = lists.rank(service.memory, ask, page, body.items)
-    LISTS.labels(reply["source"]).inc()
+    count_list(reply["source"])
     return reply
 
 

@@ -19,11 +19,12 @@ from app.store.users import upsert_users
 
 SMALL_BODY_BYTES = 200_000  # parsed in a millisecond or two, which needs no thread
 
-router = APIRouter(dependencies=[Depends(no_parameters)], tags=["write"])
+router = APIRouter(tags=["write"])
 EVENTS, ARRIVALS, ITEMS, USERS = Rows(Event), Rows(Arrival), Rows(Item), Rows(User)
 
 
 async def _rows(request: Request, kind: Rows[Any]) -> list[Any]:
+    await no_parameters(request)  # called here, because a dependency costs as much as an event
     body = await json_bytes(request)
     return (
         kind.parse(body)
@@ -75,7 +76,7 @@ async def post_users(request: Request) -> Written:
     return _written("users", stored, len(rows))
 
 
-@router.delete("/users/{user_id:path}")
+@router.delete("/users/{user_id:path}", dependencies=[Depends(no_parameters)])
 def remove_user(request: Request, user_id: Id) -> Deleted:
     """Erase the user with their events and their model. Safe to repeat."""
     service = service_of(request)
@@ -84,7 +85,7 @@ def remove_user(request: Request, user_id: Id) -> Deleted:
     return {"deleted": deleted}
 
 
-@router.delete("/items/{item_id:path}")
+@router.delete("/items/{item_id:path}", dependencies=[Depends(no_parameters)])
 def remove_item(request: Request, item_id: Id) -> Deleted:
     """Never serve the item again. Visits that held it still count. Safe to repeat."""
     service = service_of(request)

@@ -4,6 +4,7 @@ import importlib
 import logging
 import multiprocessing
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -61,6 +62,7 @@ def api() -> "FastAPI":
 
     stop_with_parent()
     threadpool_limits(1)
+    sys.setswitchinterval(0.0005)  # or each request could wait 5 ms behind a writing thread
     # matplotlib takes half a second to import: not before the first request, but before a page.
     warm_up = threading.Timer(1, importlib.import_module, ["app.dashboard.plots"])
     warm_up.daemon = True

@@ -5,14 +5,17 @@ import multiprocessing
 import threading
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from app import times
 from app.commands.start import lower_priority, start, unwind_on_sigterm
+from app.errors import OperatorError
 from app.refit.device import choose_device
 from app.refit.next import NextJob
 from app.refit.returns import ReturnsJob
 from app.refit.schedule import training_is_due
+from app.refit.shards import Cluster
 from app.refit.worker import work_once, work_until
 from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import job_state
@@ -20,15 +23,22 @@ from app.store.jobs import job_state
 HEARTBEAT_SECONDS, POLL_SECONDS, RETRY_SECONDS = 5, 1, 20
 
 
-def run(heartbeat: Path | None) -> None:
+def run(scheduler: str | None, heartbeat: Path | None) -> None:
     unwind_on_sigterm()
     settings, database = start()
-    device = choose_device(settings.device)
+    device, fleet = choose_device(settings.device), None
+    if scheduler:
+        if find_spec("distributed") is None:
+            raise OperatorError('--scheduler needs Dask: pip install ".[dask]"')
+        if database.is_sqlite:
+            raise OperatorError("--scheduler needs PostgreSQL, which the cluster's workers read")
+        url = settings.database_url.get_secret_value()
+        fleet = Cluster(scheduler, url, settings.visit_rules, settings.device)
     logging.getLogger(__name__).info("worker started", extra={"device": device})
     if heartbeat:
         threading.Thread(target=_beat, args=(heartbeat, database), daemon=True).start()
     threading.Thread(target=_start_trainings, args=(database,), daemon=True).start()
-    work_until(threading.Event(), database, ReturnsJob(database, settings, device))
+    work_until(threading.Event(), database, ReturnsJob(database, settings, device, fleet))
 
 
 def _train() -> None:

@@ -35,3 +35,9 @@ def before(visits: Visits, moment: int) -> Visits:
 
 def since(visits: Visits, moment: int) -> Visits:
     return keep(visits, visits.ends >= moment, visits.item_times >= moment)
+
+
+def latest(visits: Visits, most_events: int) -> Visits:
+    if len(visits.items) <= most_events:
+        return visits
+    return since(visits, split_time(visits, 1 - most_events / len(visits.items)))

@@ -30,6 +30,13 @@ class Filters:
 
 
 @dataclass(frozen=True)
+class Availability:
+    live: Bools  # offered, published and not expired
+    unlisted: Ints  # the rest, and those never posted to a curated catalogue
+    until: int  # when an item is next published or expires
+
+
+@dataclass(frozen=True)
 class Catalogue:
     """Arrays have a row for each item key."""
 
@@ -71,22 +78,34 @@ class Catalogue:
         listed = self.offered & (self.posted | (not self.curated))
         return bool(2 * (self.supplied & listed).sum() > listed.sum())
 
-    def live(self, now: int) -> Bools:
-        return self.offered & (self.published_at <= now) & (self.expires_at > now)
+    @cached_property
+    def _availability(self) -> list[Availability]:
+        return []
 
-    def candidates(self, filters: Filters, now: int) -> Bools:
-        allowed = self.live(now)
-        if self.curated:
-            allowed &= self.posted
+    def availability(self, now: int) -> Availability:
+        held = self._availability
+        if not held or now >= held[0].until:
+            live = self.offered & (self.published_at <= now) & (self.expires_at > now)
+            changes = (
+                edge[edge > now].min(initial=NEVER) for edge in (self.published_at, self.expires_at)
+            )
+            unlisted = np.flatnonzero(~(live & self.posted if self.curated else live))
+            held[:] = [Availability(live, unlisted, int(min(changes)))]
+        return held[0]
+
+    def left_out(self, filters: Filters, now: int) -> Ints:
+        """The items that a list with these filters must not hold."""
+        parts = [self.availability(now).unlisted]
         if filters.category:
-            allowed &= self._in_any(filters.category)
+            parts.append(np.flatnonzero(~self._in_any(filters.category)))
         if filters.exclude_category:
-            allowed &= ~self._in_any(filters.exclude_category)
+            parts.append(np.flatnonzero(self._in_any(filters.exclude_category)))
         if filters.max_age_days is not None:
             born = np.where(self.published_at == UNSET, self.created_at, self.published_at)
-            allowed &= born >= now - filters.max_age_days * times.DAY
-        allowed[self.known(filters.exclude)] = False
-        return allowed
+            parts.append(np.flatnonzero(born < now - filters.max_age_days * times.DAY))
+        if filters.exclude:
+            parts.append(self.known(filters.exclude))
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def known(self, item_ids: Sequence[str]) -> Ints:
         return np.array([self.keys[i] for i in item_ids if i in self.keys], np.int64)

@@ -18,6 +18,13 @@ def needs_next(objective: Objective) -> bool:
     return objective in ("next", "balanced")
 
 
+def direction_of(objective: Objective, model: np.void) -> Floats | None:
+    """The vector whose product with an item is its score, for the objectives that have one."""
+    if objective == "utility":
+        return model["vectors"][1]
+    return model["vectors"].sum(axis=0) if objective == "engagement" else None
+
+
 def objective_scores(
     objective: Objective,
     catalogue: Catalogue,
@@ -27,20 +34,23 @@ def objective_scores(
 ) -> Floats:
     if log_chances is not None and objective == "next":
         return log_chances
-    scores = _return_scores(objective, model, catalogue.vectors)
+    direction = direction_of(objective, model)
+    scores = (
+        _return_scores(objective, model, catalogue.vectors)
+        if direction is None
+        else catalogue.vectors @ direction
+    )
     if log_chances is not None:
         return log_chances + utility_weight * scores
-    # Nothing is known of an item with no vector, so it must not pass for a neutral one.
-    scores[catalogue.unplaced] = 0 if objective == "utility_rate" else scores.min(initial=0) - 1
+    if len(catalogue.unplaced):  # nothing is known of them, so they must not pass for neutral
+        scores[catalogue.unplaced] = 0 if objective == "utility_rate" else scores.min(initial=0) - 1
     return scores
 
 
 def _return_scores(objective: Objective, model: np.void, vectors: Floats) -> Floats:
     impulse, utility = model["vectors"]
-    if objective in ("utility", "balanced"):
+    if objective == "balanced":
         return dot(vectors, utility)
-    if objective == "engagement":
-        return dot(vectors, impulse + utility)
     fading, lasting = (
         (level + CONTENT_SCALE * dot(vectors, vector)).clip(min=0)
         for level, vector in zip(model["levels"], (impulse, utility), strict=True)

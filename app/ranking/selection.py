@@ -1,4 +1,6 @@
-"""Turns scores into an ordered list."""
+"""Turns scores into an ordered list. An item that must not be listed has a score of -inf."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -6,37 +8,52 @@ from app.arrays import Floats, Ints
 
 # Below this, logits lose the digits that the noise and the probabilities need.
 LOWEST_TEMPERATURE = 1e-9
+ROUNDING = 1e-4  # more than any two float32 sums of one dot product differ by
 
 
-def best(scores: Floats, tie_ranks: Ints, count: int) -> Ints:
-    """The positions of the highest scores, best first, with ties in the order of `tie_ranks`."""
-    if count >= len(scores):
-        return np.lexsort((tie_ranks, -scores))
-    cut = np.partition(scores, -count)[-count]
-    shortlist = np.flatnonzero(scores >= cut)
-    if len(shortlist) > 2 * count:  # many tie for last place: keep only those that can win it
-        places = np.where(scores[shortlist] > cut, -1, tie_ranks[shortlist])
-        shortlist = shortlist[np.argpartition(places, count)[:count]]
+def best(
+    scores: Floats, tie_ranks: Ints, count: int, exact: Callable[[Ints], Floats] | None = None
+) -> Ints:
+    """The positions of the highest scores, best first, with ties in the order of `tie_ranks`.
+
+    If the scores are rounded unevenly, `exact` overwrites those that come near the top.
+    """
+    # The best of a sample cannot beat the best of all, and finding them is much cheaper.
+    sample = scores[:: max(int((len(scores) / (8 * count or 1)) ** 0.5), 1)]
+    cut = np.partition(sample, -count)[-count] if 0 < count < len(sample) else -np.inf
+    shortlist = np.flatnonzero(scores > cut - ROUNDING * (1 + abs(cut)))
+    if exact is not None:
+        scores[shortlist] = exact(shortlist)
+    own = scores[shortlist]
+    if len(shortlist) > 2 * count > 0:  # keep only those that can win last place, however many tie
+        cut = np.partition(own, -count)[-count]
+        shortlist = shortlist[own >= cut]
+        if len(shortlist) > count:
+            places = np.where(own[own >= cut] > cut, -1, tie_ranks[shortlist])
+            shortlist = shortlist[np.argpartition(places, count)[:count]]
     return shortlist[np.lexsort((tie_ranks[shortlist], -scores[shortlist]))[:count]]
 
 
 def draw(
-    scores: Floats, tie_ranks: Ints, count: int, temperature: float, seed: int | None
+    scores: Floats, tie_ranks: Ints, count: int, temperature: float, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """Draw without replacement from softmax(score / temperature).
 
     Returns the positions drawn, and the probability that each had at its draw. Sorting logits plus
     Gumbel noise gives exactly that distribution, and a longer draw extends a shorter one.
     """
-    if len(scores) == 0:
+    top = scores.max(initial=-np.inf)
+    if top == -np.inf:
         return np.zeros(0, np.int64), np.zeros(0)
-    logits = (scores.astype(np.float64) - scores.max()) / max(temperature, LOWEST_TEMPERATURE)
-    noise = -np.log(np.random.default_rng(seed).standard_exponential(len(scores)))
-    drawn = best(logits + noise, tie_ranks, count)
+    logits = np.subtract(scores, top, dtype=np.float64)
+    logits *= 1 / max(temperature, LOWEST_TEMPERATURE)
+    noisy = rng.standard_exponential(len(scores))
+    drawn = best(np.subtract(logits, np.log(noisy, out=noisy), out=noisy), tie_ranks, count)
 
-    drawn_logits, undrawn = logits[drawn], np.delete(logits, drawn)
-    rest = -np.inf
-    if len(undrawn):
-        rest = undrawn.max() + np.log(np.exp(undrawn - undrawn.max()).sum())
-    remaining = np.logaddexp.accumulate(np.append(rest, drawn_logits[::-1]))[:0:-1]
+    drawn_logits = logits[drawn]
+    logits[drawn] = -np.inf
+    rest = logits.max()
+    if rest > -np.inf:
+        rest += np.log(np.exp(np.subtract(logits, rest, out=logits), out=logits).sum())
+    remaining = np.logaddexp.accumulate(np.concatenate([[rest], drawn_logits[::-1]]))[:0:-1]
     return drawn, np.exp(drawn_logits - remaining)

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from sqlalchemy import Connection
 
-from app.arrays import batches
+from app.arrays import batches, offsets_of
 from app.refit.shared import ITEM_COLUMNS, Descriptions
 from app.sessions.log import VisitRules
 from app.sessions.visits import Visits, join
@@ -32,10 +33,18 @@ def shards_of(roster: Roster) -> list[Roster]:
 
 
 def load_log(
-    connection: Connection, rules: VisitRules, progress: Progress = lambda *_: None
+    connection: Connection,
+    rules: VisitRules,
+    progress: Progress = lambda *_: None,
+    most_rows: int | None = None,
 ) -> Log:
+    """With `most_rows`, the visits are only those of the users who were active last."""
     roster, parts, loaded = active_users(connection), [], 0
-    for shard in shards_of(roster):
+    chosen = roster
+    if most_rows is not None and roster.log_rows.sum() > most_rows:
+        order = np.argsort(-roster.last_event_at)
+        chosen = roster.take(np.sort(order[offsets_of(roster.log_rows[order])[:-1] < most_rows]))
+    for shard in shards_of(chosen):
         parts.append(read_visits(connection, shard.keys, rules))
-        progress("loading", loaded := loaded + len(shard.keys), len(roster.keys))
+        progress("loading", loaded := loaded + len(shard.keys), len(chosen.keys))
     return Log(roster, Descriptions.of(items_since(connection, 0, *ITEM_COLUMNS)), join(parts))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from app import times
+from app.evaluation.splits import latest
 from app.generation import to_arrays
 from app.refit.loading import Progress, load_log
 from app.refit.schedule import training_is_due
@@ -18,6 +19,8 @@ from app.store import generations
 from app.store.database import Database
 from app.store.jobs import Lease, job_state
 from app.store.users import group_numbers
+
+MOST_EVENTS = 1_000_000  # the latest ones
 
 logger = logging.getLogger(__name__)
 
@@ -40,14 +43,15 @@ class NextJob:
         generation_id = generations.begin_generation(lease, kind)
         with self._database.read() as connection:
             ticket = job_state(connection, self.name).requested
-            log = load_log(connection, rules, progress)
-            groups = group_numbers(connection, log.visits.user_keys)
+            log = load_log(connection, rules, progress, most_rows=3 * MOST_EVENTS)
+            visits = latest(log.visits, MOST_EVENTS)
+            groups = group_numbers(connection, visits.user_keys)
         items, labels = log.items, log.items.first_categories
         if kind == "content" and (labels < 0).any():
-            vectors = place_items(items, log.visits, None)
+            vectors = place_items(items, visits, None)
             labels = labels_of(labels, vectors, items.topic_centres(vectors))
         trained = train_transformer(
-            log.visits,
+            visits,
             groups,
             labels.astype(np.int32),
             items.contents(),

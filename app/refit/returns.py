@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from app.refit.estimators import UserFitter
 from app.refit.isolation import Outcome, fit_apart
 from app.refit.loading import Progress, load_log, shards_of
 from app.refit.schedule import generation_is_due
+from app.refit.shards import Fleet, ThisProcess
 from app.refit.shared import learn_shared
 from app.serving.snapshot import Snapshot, refreshed
 from app.sessions.clock import Clock
@@ -28,6 +30,7 @@ from app.store.jobs import Lease, job_state, request_generation
 from app.store.log import read_visits
 
 PENDING_USERS_PER_ROUND = 5_000
+PENDING_TURN_SECONDS, PENDING_REST_FACTOR = 3, 5
 FORECAST_SAMPLE = 30_000
 
 logger = logging.getLogger(__name__)
@@ -36,12 +39,18 @@ logger = logging.getLogger(__name__)
 class ReturnsJob:
     name = "returns"
 
-    def __init__(self, database: Database, settings: Settings, device: torch.device) -> None:
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        device: torch.device,
+        fleet: Fleet | None = None,
+    ) -> None:
         self._database, self._rules, self._device = database, settings.visit_rules, device
         self._recipe = json.dumps([settings.estimator, asdict(self._rules)], sort_keys=True)
         # Checked only until it has matched once, or two differently set workers would never rest.
         self._recipe_to_check: str | None = self._recipe
-        self._snapshot = Snapshot()
+        self._snapshot, self._fleet = Snapshot(), fleet or ThisProcess()
         self._pooled = settings.estimator == "pooled"
         self._clock_of, self._clock = (
             0,
@@ -68,13 +77,14 @@ class ReturnsJob:
         if self._generation_is_due():
             self.new_generation(lease)
 
-    def refit_pending(self, lease: Lease) -> None:
+    def refit_pending(self, lease: Lease) -> list[int]:
+        """Refit one shard of changed users against the served generation, and give their keys."""
         with self._database.read() as connection:
             roster = self._next_pending(connection)
             snapshot = self._snapshot = refreshed(self._snapshot, connection)
             generation = snapshot.generation
             if generation is None or roster.keys.size == 0:
-                return
+                return []
             visits = read_visits(connection, roster.keys, self._rules)
         if self._clock_of != snapshot.generation_id:
             self._clock_of, self._clock = snapshot.generation_id, generation.estimator.clock
@@ -93,6 +103,7 @@ class ReturnsJob:
             lease.set(connection, last_refit_at=times.now())
             if outcome.failures:
                 lease.set(connection, last_error=_describe(outcome.failures))
+        return roster.keys.tolist()
 
     def _next_pending(self, connection: Connection) -> Roster:
         """One shard. Rounds take the keys in turn, so that busy users cannot starve later ones."""
@@ -104,7 +115,20 @@ class ReturnsJob:
         self._last_pending_key = int(shard.keys[-1]) if more else 0
         return shard
 
-    def new_generation(self, lease: Lease, progress: Progress = lambda *_: None) -> None:
+    def new_generation(self, lease: Lease, report: Progress = lambda *_: None) -> None:
+        refitted_meanwhile: set[int] = set()
+        next_turn = time.monotonic() + PENDING_TURN_SECONDS
+
+        def progress(stage: str, done: int, total: int) -> None:
+            """A large generation takes minutes, so changed users get a turn between its steps."""
+            nonlocal next_turn
+            report(stage, done, total)
+            if (started := time.monotonic()) > next_turn:
+                refitted_meanwhile.update(self.refit_pending(lease))
+                next_turn = time.monotonic() + max(
+                    PENDING_TURN_SECONDS, PENDING_REST_FACTOR * (time.monotonic() - started)
+                )
+
         generation_id = generations.begin_generation(lease, self._recipe)
         with self._database.read() as connection:
             ticket, assigned = (
@@ -116,7 +140,9 @@ class ReturnsJob:
 
         roster, items, visits, served = log.roster, log.items, log.visits, self._snapshot.generation
         previous = served.item_vectors if served else None
-        shared = learn_shared(items, visits, previous, self._pooled, self._rules.gap, self._device)
+        shared = learn_shared(
+            items, visits, previous, self._pooled, self._rules.gap, self._device, progress
+        )
         fitter, model_type = (
             shared.fitter(self._device),
             user_model_type(shared.item_vectors.shape[1]),
@@ -127,8 +153,7 @@ class ReturnsJob:
 
         failures: dict[int, str] = {}
         sample, fitted = [], 0
-        for shard in shards_of(roster):
-            outcome = fit_apart(fitter, visits.of_users(shard.keys))
+        for shard, outcome in self._fleet.fit(fitter, shards_of(roster), visits):
             failures |= outcome.failures
             sample += list(outcome.models.values())[:: 1 + len(visits) // FORECAST_SAMPLE]
             batch = self._fits(shard, outcome, can_keep_last=same_space)
@@ -143,7 +168,8 @@ class ReturnsJob:
         )
         generations.save_arrays(lease, generation_id, to_arrays(generation))
         with lease.write() as connection:
-            fits.mark_fitted(connection, generation_id, None)
+            # The new fits of those refitted meanwhile may be behind, so they are pending again.
+            fits.mark_fitted(connection, generation_id, list(refitted_meanwhile), all_pending=True)
             facts = {"catalogue_version": state.version, "log_rows": int(roster.log_rows.sum())}
             generations.serve_generation(
                 connection, lease, generation_id, space=state.space, **facts

@@ -19,7 +19,6 @@ from app.nextitem.training import Trainer
 from app.sessions.visits import Visits
 
 HELD_BACK, MOST_HELD_BACK = 0.1, 20_000
-MOST_EVENTS = 1_000_000  # the latest ones
 JUDGED_EVENTS, LEAST_JUDGED = 2_000, 30
 SHARES = np.linspace(0, 0.95, 20)
 
@@ -63,10 +62,9 @@ def train_transformer(
     replay, n_events = Replay.of(visits, groups, labels, kind, gap), len(visits.items)
     facts = labels, kind, gap, replay.circles.any_shared
     untrained = np.zeros(0, np.float32), np.zeros(0, np.int64), *facts, 0.0
-    start = split_time(visits, max(1 - MOST_EVENTS / max(n_events, 1), 0))
     cut = split_time(visits, 1 - min(HELD_BACK, MOST_HELD_BACK / max(n_events, 1)))
     packs, later = (
-        list(replay.circles.training_packs(*span)) for span in ((start, cut), (cut, LATEST))
+        list(replay.circles.training_packs(*span)) for span in ((0, cut), (cut, LATEST))
     )
     # In service the quick model is rebuilt for new items, so they would flatter the transformer.
     is_later, items = replay.openings.times >= cut, replay.openings.items

@@ -1,6 +1,6 @@
 """Learns what all users share, from the catalogue and the whole log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy import sparse
 
 from app import times
 from app.arrays import Bools, Floats, Ints, unit
+from app.evaluation.splits import latest
 from app.generation import FORECAST_DAYS, Estimator, Generation
 from app.hawkes.histories import PAPER_LEVEL
 from app.insight.timeline import daily_traffic
@@ -27,7 +28,7 @@ from app.vectors.text import text_features
 from app.vectors.topics import topic_centres
 
 ITEM_COLUMNS = ("item_id", "title", "categories", "vector", "published_at")
-CONTENT_DIMENSIONS = 32
+CONTENT_DIMENSIONS, MOST_QUICK_EVENTS = 32, 3_000_000
 
 
 @dataclass(frozen=True)
@@ -134,16 +135,16 @@ def learn_shared(
     pooled: bool,
     gap: int,
     device: torch.device,
+    progress: Callable[[str, int, int], None] = lambda *_: None,
 ) -> Shared:
+    progress("learning", 0, 3)
     vectors = place_items(items, visits, previous_vectors)
     first_event_at = np.full(len(vectors), NEVER)
     np.minimum.at(first_event_at, visits.items, visits.item_times)
+    progress("learning", 1, 3)
     is_fresh = (first_event_at == NEVER) & (items.published_at > max(visits.newest - times.DAY, 0))
-    quick = fit_quick(Openings.of(visits), items.contents(), np.flatnonzero(is_fresh))
-    return Shared(
-        vectors,
-        items.topic_centres(vectors),
-        first_event_at,
-        learn_estimator(visits, vectors, pooled, gap, device),
-        quick,
-    )
+    openings = Openings.of(latest(visits, MOST_QUICK_EVENTS))
+    quick = fit_quick(openings, items.contents(), np.flatnonzero(is_fresh))
+    progress("learning", 2, 3)
+    estimator = learn_estimator(visits, vectors, pooled, gap, device)
+    return Shared(vectors, items.topic_centres(vectors), first_event_at, estimator, quick)

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from app import times
-from app.arrays import Bools, Floats, dot
+from app.arrays import Floats, Ints, dot
 from app.ranking.catalogue import Catalogue, Filters
 from app.ranking.selection import best, draw
 from app.serving.memory import Memory
 from app.serving.replies import Ranking, Recommendation, ScoredItem, moment
-from app.serving.scores import Ask, Scored, score_items
+from app.serving.scores import Ask, Known, Scored, look_up, score_items
+
+_UNSEEDED = np.random.default_rng()
 
 
 @dataclass(frozen=True)
@@ -22,21 +24,26 @@ class Page:
 
 
 def recommend(
-    memory: Memory, ask: Ask, page: Page, filters: Filters, exclude_seen: bool
+    memory: Memory,
+    ask: Ask,
+    page: Page,
+    filters: Filters,
+    exclude_seen: bool,
+    known: Known | None = None,
 ) -> Recommendation:
-    scored = score_items(memory, ask, with_visits=exclude_seen)
-    allowed = scored.catalogue.candidates(filters, times.now())
+    scored = score_items(memory, ask, known or look_up(memory, ask, exclude_seen))
+    scored.scores[scored.catalogue.left_out(filters, times.now())] = -np.inf
     if exclude_seen:
-        allowed[scored.history] = False
-    return _reply(ask, scored, allowed, page)
+        scored.scores[scored.history] = -np.inf
+    return _reply(ask, scored, page)
 
 
 def rank(memory: Memory, ask: Ask, page: Page, item_ids: list[str]) -> Ranking:
-    scored = score_items(memory, ask, with_visits=False)
+    scored = score_items(memory, ask, look_up(memory, ask, with_visits=False))
     catalogue, item_ids = scored.catalogue, list(dict.fromkeys(item_ids))
-    allowed, known = np.zeros(len(catalogue), bool), catalogue.known(item_ids)
-    allowed[known] = catalogue.live(times.now())[known]
-    reply = _reply(ask, scored, allowed, page)
+    known = catalogue.known(item_ids)
+    live = catalogue.availability(times.now()).live[known]
+    reply = _reply(ask, scored, page, np.sort(known[live]))
 
     # Unknown items have no score of their own; this one keeps them last if the caller sorts again.
     last = min((item["score"] for item in reply["items"]), default=1.0) - 1
@@ -44,7 +51,7 @@ def rank(memory: Memory, ask: Ask, page: Page, item_ids: list[str]) -> Ranking:
         reply["items"].append({"item_id": item_id, "score": last})
         if page.temperature > 0:
             reply["items"][-1]["probability"] = 1.0
-    return {**reply, "unavailable": [catalogue.ids[key] for key in known[~allowed[known]]]}
+    return {**reply, "unavailable": [catalogue.ids[key] for key in known[~live]]}
 
 
 def similar(memory: Memory, item_id: str, page: Page, filters: Filters) -> list[ScoredItem] | None:
@@ -53,17 +60,19 @@ def similar(memory: Memory, item_id: str, page: Page, filters: Filters) -> list[
     key = catalogue.keys.get(item_id)
     if key is None or catalogue.deleted[key]:
         return None
-    if not catalogue.vectors[key].any():
+    if not (vector := catalogue.vectors[key]).any():
         return []
-    scores = dot(catalogue.vectors, catalogue.vectors[key]).clip(-1, 1)
-    allowed = catalogue.candidates(filters, times.now())
-    allowed[key] = allowed[catalogue.unplaced] = False
-    return _page(catalogue, scores, allowed, page)
+    scores = catalogue.vectors @ vector
+    scores[catalogue.left_out(filters, times.now())] = scores[catalogue.unplaced] = scores[
+        key
+    ] = -np.inf
+    items = _page(catalogue, scores, vector, page)
+    return [{**item, "score": min(max(item["score"], -1.0), 1.0)} for item in items]
 
 
-def _reply(ask: Ask, scored: Scored, allowed: Bools, page: Page) -> Recommendation:
+def _reply(ask: Ask, scored: Scored, page: Page, among: Ints | None = None) -> Recommendation:
     catalogue = scored.catalogue
-    items = _page(catalogue, scored.scores, allowed, page)
+    items = _page(catalogue, scored.scores, scored.direction, page, among)
     if ask.explain and scored.vectors is not None:
         pulls = (
             catalogue.vectors[catalogue.known([item["item_id"] for item in items])]
@@ -83,21 +92,38 @@ def _reply(ask: Ask, scored: Scored, allowed: Bools, page: Page) -> Recommendati
     }
 
 
-def _page(catalogue: Catalogue, scores: Floats, allowed: Bools, page: Page) -> list[ScoredItem]:
-    keys = np.flatnonzero(allowed)
+def _page(
+    catalogue: Catalogue,
+    scores: Floats,
+    direction: Floats | None,
+    page: Page,
+    among: Ints | None = None,
+) -> list[ScoredItem]:
+    """`direction` is given where the scores are its products with the vectors, through BLAS."""
     tie_ranks, count = catalogue.id_ranks, page.offset + page.n
-    if len(keys) < len(allowed):
-        scores, tie_ranks = scores[keys], tie_ranks[keys]
-    probabilities: Floats = np.zeros(0)
+    if among is not None:
+        scores, tie_ranks = scores[among], tie_ranks[among]
+
+    def keys_of(places: Ints) -> Ints:
+        return places if among is None else among[places]
+
+    def exact(places: Ints) -> Floats:
+        assert direction is not None
+        again = dot(catalogue.vectors[keys_of(places)], direction)
+        return np.where(again == 0, scores[places], again)  # an item with no vector stays last
+
+    probabilities: list[float] = []
     if page.temperature > 0:
-        chosen, probabilities = draw(scores, tie_ranks, count, page.temperature, page.seed)
+        rng = _UNSEEDED if page.seed is None else np.random.default_rng(page.seed)
+        chosen, chances = draw(scores, tie_ranks, count, page.temperature, rng)
+        probabilities = chances[page.offset :].tolist()
     else:
-        chosen = best(scores, tie_ranks, count)
+        chosen = best(scores, tie_ranks, count, None if direction is None else exact)
     chosen = chosen[page.offset :]
     items: list[ScoredItem] = [
         {"item_id": catalogue.ids[key], "score": score}
-        for key, score in zip(keys[chosen].tolist(), scores[chosen].tolist(), strict=True)
+        for key, score in zip(keys_of(chosen).tolist(), scores[chosen].tolist(), strict=True)
     ]
-    for item, probability in zip(items, probabilities[page.offset :].tolist(), strict=False):
+    for item, probability in zip(items, probabilities, strict=False):
         item["probability"] = probability
     return items

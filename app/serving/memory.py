@@ -3,21 +3,22 @@
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from sqlalchemy import Connection
 
 from app.arrays import Floats
-from app.serving.profile import Profile, read_profile, stamp_of
+from app.serving.profile import Profile, Stamp, read_profile
 from app.serving.snapshot import Snapshot, refreshed
 from app.sessions.log import VisitRules
-from app.store.database import Database
+from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import served_generations
 from app.store.log import newest_users, read_visits
-from app.store.users import read_user, read_users
+from app.store.users import read_columns, read_user
 
-FRESH_SECONDS = 0.5
+# Under traffic the next look starts half-way, in the background, so no request waits for it.
+FRESH_SECONDS = 0.8
 IDLE_SECONDS = 30
 MOST_USERS = 10_000
 POPULARITY_SAMPLE_EVENTS = 200_000
@@ -61,11 +62,28 @@ class Memory:
                     self._refresh()
         return self._snapshot
 
+    def held(self, user_id: str) -> tuple[Snapshot, Profile] | None:
+        """The user, if they are in memory and fresh. Never waits."""
+        profile, now = self._profiles.get(user_id), time.monotonic()
+        if not isinstance(profile, Profile) or not self._is_fresh():
+            return None
+        if now > self._fresh_until - FRESH_SECONDS / 2 and self._refreshing.acquire(blocking=False):
+            threading.Thread(target=self._refresh_ahead, daemon=True).start()
+        profile.used_at, snapshot = now, self._snapshot
+        return (snapshot, profile) if profile.generation_id == snapshot.generation_id else None
+
+    def _refresh_ahead(self) -> None:
+        try:
+            with suppress(*UNAVAILABLE):  # requests meet the error themselves soon enough
+                self._refresh()
+        finally:
+            self._refreshing.release()
+
     def _refresh(self) -> None:
         writes, started = self._writes, time.monotonic()
         with self.database.read() as connection:
             self._snapshot = refreshed(self._snapshot, connection)
-            if started >= self._fresh_until:
+            if started >= self._fresh_until - FRESH_SECONDS / 2:
                 self._drop_stale_profiles(connection, started)
                 self._fresh_until = started + FRESH_SECONDS
         self._writes_seen = writes
@@ -78,7 +96,7 @@ class Memory:
             for user_id, profile in held.items()
             if isinstance(profile, Profile) and now - profile.used_at < IDLE_SECONDS
         }
-        stamps = {user.user_id: stamp_of(user) for user in read_users(connection, active)}
+        stamps = read_columns(connection, active, Stamp._fields)
         self.users_changed(
             user_id
             for user_id in held

@@ -37,6 +37,8 @@ class Profile:
     model: np.void | None = None
     fitted_at: int | None = None
     visits: Visits | None = None
+    # By query: the snapshot's stamp, when it runs out, the list's source and the reply.
+    replies: dict[bytes, tuple[object, int, str, bytes]] = field(default_factory=dict)
     used_at: float = field(default_factory=time.monotonic)
 
 

@@ -9,9 +9,11 @@ from app.arrays import Floats, Ints, unit
 from app.generation import Generation
 from app.hawkes.population import TASTE_GAIN
 from app.ranking.catalogue import Catalogue
-from app.ranking.objectives import Objective, needs_next, objective_scores
+from app.ranking.objectives import Objective, direction_of, needs_next, objective_scores
 from app.serving.memory import Memory
+from app.serving.profile import Profile
 from app.serving.replies import Basis, NextModel, Source
+from app.serving.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Scored:
     fitted_at: int | None
     scores: Floats
     vectors: Floats | None = None  # (2, dimensions) the impulse and utility behind the list
+    direction: Floats | None = None  # where the scores are products with one vector
 
 
 def default_objective(catalogue: Catalogue) -> Objective:
@@ -51,9 +54,30 @@ def _has_population_list(generation: Generation, objective: Objective) -> bool:
     return generation.has_users and (needs_next(objective) or has_vectors)
 
 
-def score_items(memory: Memory, ask: Ask, with_visits: bool) -> Scored:
+@dataclass(frozen=True)
+class Known:
+    snapshot: Snapshot
+    profile: Profile
+    objective: Objective
+
+
+def look_up(memory: Memory, ask: Ask, with_visits: bool) -> Known:
     objective = ask.objective or default_objective(memory.snapshot().catalogue)
-    snapshot, profile = memory.profile(ask.user_id, with_visits or needs_next(objective))
+    return Known(*memory.profile(ask.user_id, with_visits or needs_next(objective)), objective)
+
+
+def known_now(snapshot: Snapshot, profile: Profile, ask: Ask, with_visits: bool) -> Known | None:
+    """The same as look_up(), unless that or the scoring would have to read the database."""
+    objective = ask.objective or default_objective(snapshot.catalogue)
+    by_next, generation = needs_next(objective), snapshot.generation
+    if (profile.visits is None and (with_visits or by_next)) or (by_next and snapshot.transformer):
+        return None
+    has_list = generation is not None and _has_population_list(generation, objective)
+    return Known(snapshot, profile, objective) if has_list else None
+
+
+def score_items(memory: Memory, ask: Ask, known: Known) -> Scored:
+    snapshot, profile, objective = known.snapshot, known.profile, known.objective
     catalogue, generation = snapshot.catalogue, snapshot.generation
     history = recent = catalogue.known(ask.recent)
     if profile.visits:
@@ -70,7 +94,7 @@ def score_items(memory: Memory, ask: Ask, with_visits: bool) -> Scored:
     if needs_next(objective):
         next_model, chances = "quick", generation.quick.log_chances(history, len(catalogue))
         personal |= bool((history < len(generation.quick.appeal)).any())
-        if (group := snapshot.group_model) and group.trained.verdict.beats_quick:
+        if group := snapshot.transformer:
             blended = group.log_chances(memory.database, memory.rules, profile, recent, chances)
             if blended is not None:
                 next_model, chances, personal = "transformer", blended, True
@@ -85,6 +109,7 @@ def score_items(memory: Memory, ask: Ask, with_visits: bool) -> Scored:
         profile.fitted_at or snapshot.published_at,
         objective_scores(objective, catalogue, model, chances, ask.utility_weight),
         model["vectors"],
+        direction_of(objective, model),
     )
 
 
@@ -92,7 +117,7 @@ def own_model(generation: Generation, fitted: np.void | None, recent: Floats) ->
     """The user's model, moved towards the vectors just seen. None if nothing places the user."""
     if fitted is not None and not fitted["vectors"].any():
         fitted = None
-    if not recent.any():
+    if len(recent) == 0 or not recent.any():
         return fitted
     estimator, total = generation.estimator, recent.sum(axis=0)
     vectors = np.tile(TASTE_GAIN * unit(total), (2, 1))

@@ -44,6 +44,16 @@ class Snapshot:
     group_model: GroupModel | None = None
 
     @property
+    def stamp(self) -> tuple[int, int, int]:
+        return self.catalogue_version, self.generation_id, self.trained_id
+
+    @property
+    def transformer(self) -> GroupModel | None:
+        """The trained one, if it was good enough to serve."""
+        model = self.group_model
+        return model if model and model.trained.verdict.beats_quick else None
+
+    @property
     def estimator(self) -> Estimator | None:
         return None if self.generation is None else self.generation.estimator
 

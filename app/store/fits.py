@@ -1,7 +1,7 @@
 """Each user's fitted model, and which users are waiting for one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import chain
 from typing import NamedTuple
 
@@ -33,19 +33,22 @@ class Roster:
     versions: Ints
     log_rows: Ints
     new_rows: Ints  # stored since their last fit
+    last_event_at: Ints
 
     def take(self, chosen: Ints) -> "Roster":
-        return Roster(
-            self.keys[chosen], self.versions[chosen], self.log_rows[chosen], self.new_rows[chosen]
-        )
+        return Roster(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
 
 def _roster(connection: Connection, condition: ColumnElement[bool], limit: int | None) -> Roster:
     query = select(
-        users.c.key, users.c.version, users.c.log_rows, users.c.version - users.c.fitted_version
+        users.c.key,
+        users.c.version,
+        users.c.log_rows,
+        users.c.version - users.c.fitted_version,
+        func.coalesce(users.c.last_event_at, 0),
     )
     rows = connection.execute(query.where(condition).order_by(users.c.key).limit(limit))
-    return Roster(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 4).T)
+    return Roster(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 5).T)
 
 
 def active_users(connection: Connection) -> Roster:
@@ -81,9 +84,12 @@ def save_fits(connection: Connection, generation: int, batch: Sequence[Fit]) -> 
     insert_rows(connection, fits, ("generation", *Fit._fields), rows, tail)
 
 
-def mark_fitted(connection: Connection, generation: int, user_keys: list[int] | None) -> None:
-    """Record the version that each pending user's fit in this generation has read."""
-    chosen = PENDING if user_keys is None else among(connection, users.c.key, user_keys)
+def mark_fitted(
+    connection: Connection, generation: int, user_keys: list[int], all_pending: bool = False
+) -> None:
+    """Record the version that each user's fit in this generation has read."""
+    chosen = among(connection, users.c.key, user_keys)
+    chosen = chosen | PENDING if all_pending else chosen
     locked = among(connection, users.c.key, _lock(connection, chosen))
     own = (fits.c.user_key == users.c.key) & (fits.c.generation == generation)
     version = func.coalesce(select(fits.c.version).where(own).scalar_subquery(), 0)

@@ -1,6 +1,7 @@
 """Users and their groups."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, func, select, update
@@ -39,6 +40,16 @@ def read_users(connection: Connection, user_ids: Collection[str]) -> Sequence[An
     return connection.execute(
         select(users).where(among(connection, users.c.user_id, user_ids))
     ).all()
+
+
+def read_columns(
+    connection: Connection, user_ids: Collection[str], names: tuple[str, ...]
+) -> dict[str, tuple[Any, ...]]:
+    query = select(users.c.user_id, *users.c[names]).where(
+        among(connection, users.c.user_id, user_ids)
+    )
+    with connection.execute(query) as result:
+        return {row[0]: row[1:] for row in result.cursor.fetchall()}
 
 
 def read_user(connection: Connection, user_id: str) -> AnyRow | None:

@@ -13,6 +13,7 @@ from app.arrays import Floats, Ints
 from app.errors import OperatorError
 from app.traffic.play import Traffic, play
 from app.traffic.worlds import World, make_world
+from app.vectors.topics import topic_centres
 
 BATCH = 5_000
 MOST_USERS_CHECKED = 300
@@ -94,12 +95,14 @@ def post_catalogue(client: httpx.Client, trial: Trial, world: World) -> None:
         members = enumerate(world.groups.tolist())
         rows = [{"user_id": trial.user_id(u), "group_id": f"{trial.name}-{g}"} for u, g in members]
         post_rows(client, "users", rows, quiet=True)
+    nearest = (world.item_vectors @ topic_centres(world.item_vectors).T).argmax(axis=1)
+    topics = [f"Topic {topic}" for topic in nearest.tolist()]
     items = [
         {
             "item_id": trial.item_id(item),
             "title": f"Item {item}",
             "vector": vector,
-            "categories": [trial.name],
+            "categories": [topics[item], trial.name],
         }
         for item, vector in enumerate(world.item_vectors.tolist())
     ]
