@@ -8,6 +8,7 @@ from app import times
 from app.insight.experiments import MEASURES, Assignments, Experiment, compare_arms
 from app.insight.intervals import share
 from app.serving import reports
+from app.store.erasure import prune
 from app.traffic.play import play
 from app.traffic.worlds import make_world
 from tests.samples import DAY, START, event, shop
@@ -31,7 +32,7 @@ def test_identical_arms_differ_about_one_time_in_twenty():
     for split in range(400):
         experiment = Experiment.parse(f"a{split}=next,b=next")
         assigned = Assignments(keys, [experiment.arm_of(str(key)) for key in keys], keys * 0)
-        gaps = compare_arms(assigned, visits, 30 * times.DAY, 0)[1].against_first
+        gaps = compare_arms(assigned, visits, 30 * times.DAY, 0)[1].differences
         differing.update(measure for measure in MEASURES if gaps[measure].excludes_zero)
     assert all(8 <= differing[measure] <= 32 for measure in MEASURES[:2]), differing
 
@@ -91,5 +92,24 @@ def test_those_who_never_came_back_count(service, monkeypatch, live_rows):
     assert [a["measures"][m]["value"] for m in MEASURES] == pytest.approx(
         [2 / 400, 0.1, 0.2], rel=1e-3
     )
-    assert b["against_first"]["back_within_7_days"]["value"] == pytest.approx(0.8)
-    assert b["against_first"]["back_within_7_days"]["low"] > 0
+    assert b["differences"]["back_within_7_days"]["value"] == pytest.approx(0.8)
+    assert b["differences"]["back_within_7_days"]["low"] > 0
+
+
+def test_arms_are_compared_within_their_own_randomisation(start_service):
+    service = start_service(experiment="engagement,utility")
+    service.post("/users", [{"user_id": arm, "arm": arm} for arm in ("ours", "system2")])
+    for user in range(10):
+        service.get(f"/recommend/{user}")
+    pairs = {arm["name"]: arm["against"] for arm in service.get("/experiment")["arms"]}
+    assert pairs == {"engagement": None, "utility": "engagement", "ours": None, "system2": "ours"}
+
+
+def test_users_whose_outcomes_were_pruned_leave_the_comparison(service):
+    service.post(
+        "/users", [{"user_id": n, "arm": "a", "assigned_at": START + n * DAY} for n in range(5)]
+    )
+    service.post("/events", event(0, "x", 9 * DAY))
+    assert sum(prune(service.database, (START + 2 * DAY) * times.SECOND)) == 0
+    assert service.get("/experiment")["arms"][0]["users"] == 3
+    assert service.get("/users/0")["arm"] == "a"

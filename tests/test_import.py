@@ -73,6 +73,10 @@ FORMS = {
     "month names": dated("Mar 14, 2026 9:30 am", "2-Mar-2026"),
     "mail and browser": dated("Sat, 14 Mar 2026 09:30:00 GMT", "Mon Mar 02 2026 02:00:00 GMT+0200"),
     "offsets": dated("2026-03-14 11:30:00+02", "2026-03-02 00:00:00 UTC"),
+    "web log": dated(
+        "14/Mar/2026:09:30:00 +0000", "Mon Mar 02 2026 01:00:00 GMT+0100 (Central European)"
+    ),
+    "date and time apart": CLEAN.replace("timestamp", "Date,Time").replace("T0", ",0"),
     "year first": dated("2026/03/14 09:30", "20260302"),
     "Unix": dated("1773480600", "1772409600000"),
 }
@@ -94,7 +98,7 @@ AMBIGUOUS = {
         ROWS[0]["timestamp"],
     ),
     "--column user_id=personId": (CLEAN.replace("user_id", "personId"), ROWS[0]["timestamp"]),
-    "--column timestamp=Time": (CLEAN.replace("timestamp", "Time,Date"), ROWS[0]["timestamp"]),
+    "--column timestamp=Time": (CLEAN.replace("timestamp", "Time,DateTime"), ROWS[0]["timestamp"]),
 }
 
 

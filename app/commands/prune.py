@@ -12,6 +12,10 @@ def run(before: str) -> None:
         moment = times.parse(before)
     except ValueError as error:
         raise OperatorError(f"--before: {error}") from None
+    if before.isdecimal() and moment < 1_000 * times.DAY:
+        raise OperatorError(
+            f"--before: {before} would be seconds after 1970; give a date, such as 2026-01-01"
+        )
     if moment > times.now():
         raise OperatorError(
             f"--before: {times.to_text(moment)} is in the future, and would delete everything"

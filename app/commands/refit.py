@@ -43,4 +43,6 @@ def run(model: str) -> None:
                 f"The transformer {fate}: hits@10 {verdict.hits:.3f} against "
                 f"{verdict.quick_hits:.3f}, after {verdict.rounds} rounds"
             )
-    print(f"{summary} in {time.monotonic() - started:.1f} s.", state.last_error or "")
+            if verdict.rounds == 0:
+                summary = "There are too few events to train the transformer"
+    print(f"{summary} ({time.monotonic() - started:.1f} s).", state.last_error or "")

@@ -40,16 +40,18 @@ def verdict(evaluation: Evaluation) -> list[str]:
         lines.append(
             f"Return times: predicted {word} by a steady rate. Knowing the content {effect}."
         )
+    if returns and (off := returns.actual_over_forecast) and (off.high < 0.9 or off.low > 1.1):
+        lines.append(f"Forecast: do not rely on it. Actual visits were {off.value:.0%} of it.")
     can_tell = "The log can tell them apart. Only an experiment can prove an effect."
     lines.append(f"Impulse and utility: {data.cannot_tell_because or can_tell}")
-    return lines + [_arm_line(arm, evaluation.experiment[0]) for arm in evaluation.experiment[1:]]
+    return lines + [_arm_line(arm) for arm in evaluation.experiment if arm.against]
 
 
-def _arm_line(arm: Arm, first: Arm) -> str:
+def _arm_line(arm: Arm) -> str:
     word = _judged(
-        arm.against_first["visits_per_day"], "more", "fewer", "no clearly different number of"
+        arm.differences["visits_per_day"], "more", "fewer", "no clearly different number of"
     )
-    return f"Experiment: {arm.name} has {word} visits than {first.name}."
+    return f"Experiment: {arm.name} has {word} visits than {arm.against}."
 
 
 def tables(evaluation: Evaluation) -> dict[str, Table]:

@@ -94,8 +94,15 @@ class Matcher:
             if field not in places
         ]
 
+    def time_of_day(self, header: Sequence[object]) -> int | None:
+        """The `time` column, if the timestamp is spread over it and a `date` column."""
+        places = {plain(header[place]): place for place in self.places(header).get("timestamp", [])}
+        return places["time"] if places.keys() == {"date", "time"} else None
+
     def match(self, header: Sequence[object]) -> dict[str, int]:
         places = self.places(header)
+        if self.time_of_day(header) is not None:
+            places["timestamp"].remove(self.time_of_day(header) or 0)
         for field, own in places.items():
             if len(own) > 1:
                 names = " and ".join(repr(header[place]) for place in own)

@@ -16,7 +16,8 @@ Style = Literal["day-first", "month-first", "unix", "excel"]
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)(.*)")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _COMPACT = re.compile(r"(19|20)\d{6}(\d{4}|\d{6})?")
-_NAMED_OFFSET = re.compile(r"(?:UTC|GMT) ?(?=[-+]\d)")
+# What dateutil misreads: GMT+2 as two hours behind, a browser's zone name, a web log's colon.
+_NOISE = re.compile(r"(?:UTC|GMT) ?(?=[-+]\d)|\(.*\)$|(?<=/\d{4}):")
 _SPREADSHEET_DAYS, _SPREADSHEET_DAY_OF_1970 = (10_000, 100_000), 25_569
 # Parsing against both shows which parts of a date the text left out.
 _DEFAULTS = datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC)
@@ -96,16 +97,19 @@ def _from_words(text: str) -> str:
 
     def zone(name: str | None, offset: int | None) -> Any:
         if offset is None and name is not None:
-            raise problem  # an abbreviation such as CST means several zones
+            raise LookupError(name)
         return offset
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            # dateutil reads GMT+2 as two hours behind, unlike everyone who types it.
-            plain = _NAMED_OFFSET.sub("", text)
+            plain = _NOISE.sub(" ", text)
             one, other = (
                 parser.parse(plain, default=d.replace(tzinfo=None), tzinfos=zone) for d in _DEFAULTS
             )
+    except LookupError as zone_name:
+        raise ValueError(
+            f"the zone {zone_name} is ambiguous: give an offset, as in -05:00"
+        ) from None
     except (ValueError, OverflowError):
         raise problem from None
     if one != other:

@@ -131,6 +131,7 @@ class Source:
         header = list(self._reading.header or self._find_header(rows))
         self._require(header)
         places, width = list(self._match(header).items()), len(header)
+        clock = self._matcher.time_of_day(header)
         for line, cells in rows:
             if isinstance(cells, Unreadable):
                 yield line, cells
@@ -144,6 +145,8 @@ class Source:
                         value = unescape(value)
                     if value is not None and value != "":
                         values[field] = value
+                if clock is not None and "timestamp" in values and clock < len(cells):
+                    values["timestamp"] = f"{values['timestamp']} {cells[clock] or ''}".strip()
                 if values or any(str(cell or "").strip() for cell in cells):
                     yield line, values
 
@@ -169,7 +172,8 @@ class Source:
 
     def _match(self, header: Sequence[Any]) -> dict[str, int]:
         places = self._matcher.match(header)
-        unused = (name for place, name in enumerate(header) if place not in places.values())
+        used = {*places.values(), self._matcher.time_of_day(header)}
+        unused = (name for place, name in enumerate(header) if place not in used)
         self.ignored |= dict.fromkeys(
             str(name).strip() for name in unused if str(name or "").strip()
         )
@@ -185,6 +189,8 @@ class Source:
                 )
                 continue
             if (keys := tuple(record)) not in layouts:
+                if self._matcher.time_of_day(keys) is not None:
+                    raise OperatorError("choose between date and time with --column timestamp=NAME")
                 layouts[keys] = {field: keys[place] for field, place in self._match(keys).items()}
             yield (
                 line,

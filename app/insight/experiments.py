@@ -49,6 +49,7 @@ class Assignments:
     user_keys: Ints  # ascending
     arms: list[str]
     assigned_at: Ints
+    hashed: frozenset[str] = frozenset()  # the arms that the setting dealt; callers chose the rest
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Arm:
     name: str
     users: int
     measures: dict[str, Estimate | None]  # None until enough users have been followed that long
-    against_first: dict[str, Estimate | None]  # this arm less the first
+    against: str | None  # the arm that it is compared with
+    differences: dict[str, Estimate | None]  # this arm less that one
 
 
 def compare_arms(assigned: Assignments, visits: Visits, until: int, gap: int) -> list[Arm]:
@@ -82,7 +84,7 @@ def compare_arms(assigned: Assignments, visits: Visits, until: int, gap: int) ->
         (until - start).clip(min=0) / times.DAY for start in (assigned.assigned_at, opens)
     )
 
-    arms: list[Arm] = []
+    measured = {}
     names, members = np.unique(np.array(assigned.arms, object), return_inverse=True)
     for name, own in zip(
         names, np.split(np.argsort(members), np.bincount(members).cumsum()[:-1]), strict=True
@@ -91,11 +93,21 @@ def compare_arms(assigned: Assignments, visits: Visits, until: int, gap: int) ->
         for days in (7, 28):
             judged = own[followed[own] >= days]
             values.append(share(int((first_back[judged] <= days).sum()), len(judged)))
-        measures = dict(zip(MEASURES, values, strict=True))
-        first = arms[0].measures if arms else dict.fromkeys(MEASURES)
-        gaps = {
-            key: ours.minus(base) if ours and (base := first[key]) else None
-            for key, ours in measures.items()
-        }
-        arms.append(Arm(name, len(own), measures, gaps))
+        measured[name] = len(own), dict(zip(MEASURES, values, strict=True))
+
+    # Only arms of one randomisation are compared, unless a caller has set a single one apart.
+    hashed, chosen = (
+        [name for name in measured if (name in assigned.hashed) == flag] for flag in (True, False)
+    )
+    arms = []
+    for trial in [hashed + chosen] if len(chosen) == 1 else [hashed, chosen]:
+        for name in trial:
+            (size, ours), theirs = measured[name], measured[trial[0]][1]
+            gaps = {
+                m: one.minus(other) if (one := ours[m]) and (other := theirs[m]) else None
+                for m in MEASURES
+            }
+            arms.append(
+                Arm(name, size, ours, *((None, {}) if name == trial[0] else (trial[0], gaps)))
+            )
     return arms

@@ -18,7 +18,7 @@ class Table:
 
 
 def show(value: Estimate | float | None, spec: str = ",") -> str:
-    return "too few users" if value is None else format(value, spec)
+    return "too little data" if value is None else format(value, spec)
 
 
 def arms_table(arms: list[Arm]) -> Table:
@@ -27,9 +27,9 @@ def arms_table(arms: list[Arm]) -> Table:
         [arm.name, show(arm.users), *(show(arm.measures[m], specs[m]) for m in MEASURES)]
         for arm in arms
     ]
-    for arm in arms[1:]:
-        gaps = [show(arm.against_first[m], f"+{specs[m]}") for m in MEASURES]
-        rows.append([f"{arm.name} less {arms[0].name}", "", *gaps])
+    for arm in (arm for arm in arms if arm.against):
+        gaps = [show(arm.differences[m], f"+{specs[m]}") for m in MEASURES]
+        rows.append([f"{arm.name} less {arm.against}", "", *gaps])
     return Table(
         ["arm", "users", "visits a user a day", "back within 7 days", "back within 28 days"], rows
     )

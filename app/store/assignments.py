@@ -63,9 +63,11 @@ def assigned_size(connection: Connection) -> int:
 
 
 def read_assignments(connection: Connection) -> Assignments:
-    query = select(users.c.key, users.c.arm, users.c.assigned_at).where(
+    query = select(users.c.key, users.c.arm, users.c.assigned_at, users.c.experiment).where(
         _in_current_arms(connection)
     )
     rows = sorted(map(tuple, connection.execute(query)))
     keys, moments = (np.array([row[column] for row in rows], np.int64) for column in (0, 2))
-    return Assignments(keys, [row[1] for row in rows], moments)
+    return Assignments(
+        keys, [row[1] for row in rows], moments, frozenset(row[1] for row in rows if row[3])
+    )

@@ -20,6 +20,15 @@ T = TypeVar("T")
 BUSY_SECONDS = 15
 # What the database or its pool raises when it is down, busy or full.
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, sqlite3.OperationalError)
+_SQLITE_PRAGMAS = (
+    "synchronous = FULL",
+    "secure_delete = ON",
+    # A batch touches a page for each of its users. The defaults would spill the cache and
+    # checkpoint on every one.
+    "cache_size = -24000",
+    "wal_autocheckpoint = 12000",
+    "journal_size_limit = 67108864",
+)
 
 
 def cause(error: BaseException) -> str:
@@ -129,12 +138,12 @@ def _postgresql_engine(url: URL) -> Engine:
 
 def _sqlite_engine(url: URL) -> Engine:
     options = {"timeout": BUSY_SECONDS, "isolation_level": None}
-    engine = _engine(url, pool_size=10, max_overflow=35, connect_args=options)
+    engine = _engine(url, pool_size=6, max_overflow=40, pool_use_lifo=True, connect_args=options)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         _when_free(connection, "PRAGMA journal_mode = WAL")
-        for pragma in ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 67108864"):
+        for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")

@@ -9,6 +9,7 @@ from sqlalchemy import (
     ARRAY,
     ColumnElement,
     Connection,
+    Executable,
     Table,
     any_,
     bindparam,
@@ -42,6 +43,12 @@ def among(
     return column == any_(bindparam(None, list(values), type_=ARRAY(column.type)))
 
 
+def plain_rows(connection: Connection, query: Executable) -> list[Any]:
+    """The driver's own tuples, which cost half as much as SQLAlchemy's rows."""
+    with connection.execute(query) as result:
+        return list(result.cursor.fetchall())
+
+
 def insert_rows(
     connection: Connection,
     table: Table,
@@ -52,21 +59,35 @@ def insert_rows(
     """Insert rows in order, in as few statements as possible. `tail` may hold ON CONFLICT and
     RETURNING. Values go straight to the driver: SQLAlchemy's work per row would double the time.
     """
-    head = f"INSERT INTO {table.name} ({', '.join(columns)})"
+    # The drivers bind None slowly, so a column with no values is written as a plain NULL.
+    by_column = dict(zip(columns, zip(*rows, strict=True), strict=False))
+    filled = {
+        name: own
+        for name, own in by_column.items()
+        if own[0] is not None or own.count(None) < len(own)
+    }
+    empty = [name for name in columns if name not in filled]
+    head, nulls = (
+        f"INSERT INTO {table.name} ({', '.join([*filled, *empty])})",
+        ", NULL" * len(empty),
+    )
     statements: list[tuple[str, tuple[Any, ...]]] = []
-    if _is_sqlite(connection):
-        marks, step = f"({','.join('?' * len(columns))})", _SQLITE_MAX_PARAMETERS // len(columns)
+    if rows and _is_sqlite(connection):
+        marks, step = (
+            f"({','.join('?' * len(filled))}{nulls})",
+            _SQLITE_MAX_PARAMETERS // len(filled),
+        )
         for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            sql = f"{head} VALUES {','.join([marks] * len(part))} {tail}"
-            statements.append((sql, tuple(chain.from_iterable(part))))
+            part = [own[start : start + step] for own in filled.values()]
+            sql = f"{head} VALUES {','.join([marks] * len(part[0]))} {tail}"
+            statements.append((sql, tuple(chain.from_iterable(zip(*part, strict=True)))))
     elif rows:
         kinds = (
-            table.c[name].type.compile(connection.dialect).split(" COLLATE") for name in columns
+            table.c[name].type.compile(connection.dialect).split(" COLLATE") for name in filled
         )
         arrays = ", ".join(f"CAST(%b AS {kind[0]}[])" for kind in kinds)
-        sql = f"{head} SELECT * FROM unnest({arrays}) {tail}"
-        statements.append((sql, tuple(map(list, zip(*rows, strict=True)))))
+        sql = f"{head} SELECT *{nulls} FROM unnest({arrays}) {tail}"
+        statements.append((sql, tuple(map(list, filled.values()))))
 
     returned: list[Any] = []
     for sql, parameters in statements:

@@ -71,7 +71,7 @@ def _drop_empty_users(connection: Connection, keys: list[int]) -> None:
     empty = among(connection, users.c.key, keys), users.c.log_rows == 0
     connection.execute(delete(fits).where(fits.c.user_key.in_(select(users.c.key).where(*empty))))
     connection.execute(
-        delete(users).where(*empty, users.c.group_id.is_(None), users.c.arm.is_(None))
+        delete(users).where(*empty, users.c.group_id.is_(None), users.c.assigned_at.is_(None))
     )
 
 
@@ -93,7 +93,12 @@ def prune(database: Database, moment: int) -> Iterator[int]:
                     among(connection, table.c.user_key, keys), table.c.time < moment
                 )
                 removed += connection.scalars(old.returning(table.c.user_key)).all()
-            _recount(connection, list(set(removed)))
+            # Their outcomes can no longer be told, so they keep their arm but leave the comparison.
+            assigned = update(users).where(
+                among(connection, users.c.key, keys), users.c.assigned_at < moment
+            )
+            dropped = connection.scalars(assigned.values(assigned_at=None).returning(users.c.key))
+            _recount(connection, list({*removed, *dropped}))
         yield len(removed)
 
 

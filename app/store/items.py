@@ -11,7 +11,7 @@ from app import times
 from app.arrays import Ints
 from app.records import VECTOR_TYPE, InvalidRow, Item
 from app.store.database import AnyRow, Database
-from app.store.dialect import among, insert_rows
+from app.store.dialect import among, insert_rows, plain_rows
 from app.store.tables import catalogue, items
 
 _DESCRIPTION = ("title", "categories", "vector")
@@ -32,7 +32,7 @@ def _lock_catalogue(connection: Connection) -> AnyRow:
 
 def _keys(connection: Connection, item_ids: Collection[str]) -> dict[str, int]:
     query = select(items.c.item_id, items.c.key).where(among(connection, items.c.item_id, item_ids))
-    return dict(connection.execute(query).all())
+    return dict(plain_rows(connection, query))
 
 
 def ensure_items(connection: Connection, item_ids: set[str]) -> tuple[dict[str, int], bool]:

@@ -10,7 +10,7 @@ from app import times
 from app.arrays import Ints, offsets_of
 from app.sessions.log import Arrivals, Events, VisitRules
 from app.sessions.visits import Visits, cut_visits
-from app.store.dialect import among
+from app.store.dialect import among, plain_rows
 from app.store.tables import arrivals, events, users
 
 
@@ -40,8 +40,7 @@ def _rows(
         .where(among(connection, table.c.user_key, user_keys.tolist()))
         .order_by(table.c.user_key, table.c.identity)
     )
-    with connection.execute(query) as result:
-        return list(result.cursor.fetchall())  # plain tuples cost half as much as SQLAlchemy's rows
+    return plain_rows(connection, query)
 
 
 def _read_events(connection: Connection, user_keys: Ints, type_weights: dict[str, float]) -> Events:

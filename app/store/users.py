@@ -10,7 +10,7 @@ from app.arrays import Ints
 from app.records import User
 from app.store.assignments import assign_by_caller
 from app.store.database import AnyRow
-from app.store.dialect import among, insert_rows
+from app.store.dialect import among, insert_rows, plain_rows
 from app.store.tables import generations, users
 
 
@@ -48,8 +48,7 @@ def read_columns(
     query = select(users.c.user_id, *users.c[names]).where(
         among(connection, users.c.user_id, user_ids)
     )
-    with connection.execute(query) as result:
-        return {row[0]: row[1:] for row in result.cursor.fetchall()}
+    return {row[0]: row[1:] for row in plain_rows(connection, query)}
 
 
 def read_user(connection: Connection, user_id: str) -> AnyRow | None:

@@ -42,6 +42,6 @@ def run(options: Namespace) -> None:
     for split in range(SPLITS):
         experiment = Experiment.parse(f"a{split}=utility,b=utility")
         halves = replace(one_arm, arms=[experiment.arm_of(str(key)) for key in one_arm.user_keys])
-        for measure, gap in compare_arms(halves, visits, until, rules.gap)[1].against_first.items():
+        for measure, gap in compare_arms(halves, visits, until, rules.gap)[1].differences.items():
             differing[measure] += bool(gap and gap.excludes_zero)
     print(f"\nIdentical arms that differ, of {SPLITS:,}: {differing}")

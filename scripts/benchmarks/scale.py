@@ -52,11 +52,8 @@ def run(options: Namespace) -> None:
             local_service(url, "--no-refit", log_level="error") as service,
             ThreadPoolExecutor() as pool,
         ):
-            refit, rng, waits = (
-                pool.submit(run_measured, url, "refit"),
-                np.random.default_rng(0),
-                [],
-            )
+            refit, rng = pool.submit(run_measured, url, "refit"), np.random.default_rng(0)
+            waits: list[float] = []
             while not refit.done() or len(waits) % 200:
                 started = time.monotonic()
                 call(service.client, "GET", f"/recommend/{rng.integers(USERS)}")
