@@ -21,6 +21,7 @@ MAX_ARRIVAL_ITEMS = 10_000
 MAX_WEIGHT = 1e9
 MAX_DURATION_SECONDS = 366 * 86_400
 
+_STARTED_SECONDS = times.now() // times.SECOND
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -58,6 +59,8 @@ def _title(value: str) -> str:
 
 
 def _event_time(value: object) -> int:
+    if type(value) is int and 0 <= value <= _STARTED_SECONDS:  # the bulk of any log
+        return value * times.SECOND
     instant = times.parse(value)
     if instant < 0:
         raise ValueError("is before 1970")

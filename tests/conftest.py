@@ -64,7 +64,7 @@ class Harness:
 
     def work(self):
         worked = work_once(self.database, self.job)
-        self.memory.forget()
+        self.memory.catch_up()
         return worked
 
     def refit(self):

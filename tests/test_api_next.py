@@ -21,7 +21,7 @@ TRAINED = []
 def train(service):
     request_generation(service.database, "next")
     assert work_once(service.database, NextJob(service.database, service.settings, CPU))
-    service.memory.forget()
+    service.memory.catch_up()
 
 
 @pytest.fixture

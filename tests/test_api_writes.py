@@ -210,3 +210,10 @@ def test_erasing_a_user_leaves_nothing_of_them(service):
     with service.database.read() as connection:
         for table, left in (("events", 1), ("arrivals", 0), ("fits", 1), ("users", 1)):
             assert connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar() == left
+
+
+def test_a_repeated_event_id_with_another_time_changes_nothing(service):
+    service.post("/events", event("ada", "a", event_id="e"))
+    before = service.get("/status")
+    assert service.post("/events", event("ada", "a", DAY, event_id="e"))["duplicates"] == 1
+    assert service.get("/status") == before

@@ -96,7 +96,7 @@ def test_a_failed_generation_leaves_the_last_one_serving(fitted, monkeypatch):
     monkeypatch.setattr(returns, "learn_shared", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fitted.refit()
-    fitted.memory.forget()
+    fitted.memory.catch_up()
     assert fitted.get("/recommend/ada") == before
     assert "ZeroDivisionError" in fitted.get("/status")["last_error"]
 
@@ -178,7 +178,7 @@ def test_a_user_refitted_during_a_generation_is_not_left_behind(fitted, monkeypa
     def visit_once(stage, *_):
         if stage == "learning" and not seen:
             fitted.post("/events", event("ada", "i03", 41 * DAY))
-        fitted.memory.forget()
+        fitted.memory.catch_up()
         seen.extend([model(fitted, "ada")["visits"]] * (stage != "loading"))
 
     lease = claim(fitted.database, "returns")

@@ -52,5 +52,5 @@ class Appender:
         recorded = self._memory.database.apply(self._record, rows)
         if recorded.created_items:
             self._memory.catalogue_changed()
-        self._memory.users_changed({row["user_id"] for row in rows})
+        self._memory.logs_changed({row["user_id"] for row in rows})
         return recorded.stored

@@ -43,7 +43,7 @@ async def refit(
         if not query.wait and (job.held or job.answered >= ticket):
             break
         if job.fulfilled >= ticket:
-            service.memory.forget()
+            await run_in_threadpool(service.memory.catch_up)
             response.status_code = 200
             return {"status": "fitted"}
         if job.answered >= ticket:

@@ -1,5 +1,6 @@
 """system2 serve"""
 
+import gc
 import importlib
 import logging
 import multiprocessing
@@ -68,6 +69,7 @@ def api() -> "FastAPI":
     warm_up.daemon = True
     app = create_app(*start())
     warm_up.start()
+    gc.freeze()  # or every full collection would walk all the imported modules, for tens of ms
     return app
 
 

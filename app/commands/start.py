@@ -32,7 +32,7 @@ def unwind_on_sigterm(exit_code: int = 0) -> None:
 
 def lower_priority() -> None:
     if hasattr(os, "nice"):
-        os.nice(5)
+        os.nice(9)
 
 
 def stop_with_parent() -> None:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from app.arrays import Bools, Floats, Ints, owners_of
+from app.arrays import Bools, Floats, Ints, offsets_of, owners_of
 from app.nextitem.quick import Links, Statistics
 from app.sessions.visits import Visits, moments
 
@@ -87,14 +88,22 @@ def count_statistics(openings: Openings, now: int, appeal: Floats, contents: Flo
 
 def _pairs(users: Ints, items: Ints, n_items: int, weights: Floats) -> sparse.csr_array:
     """(items, items): weights[k] for each time that one came k + 1 places after the other."""
-    firsts, seconds, amounts = [], [], []
-    for lag, weight in enumerate(weights, 1):
-        same = np.flatnonzero(users[lag:] == users[: max(len(users) - lag, 0)])
-        firsts.append(items[same].astype(np.int32))
-        seconds.append(items[same + lag].astype(np.int32))
-        amounts.append(np.full(len(same), weight, np.float32))
-    cells = np.concatenate(firsts), np.concatenate(seconds)
-    return sparse.csr_array((np.concatenate(amounts), cells), (n_items, n_items))
+    # Each event's window of later ones is a row, and a product adds the rows up by item. That
+    # needs no sort, unlike a list of pairs.
+    window, n = len(weights), len(items)
+    later_users, later_items = (
+        sliding_window_view(np.append(own, [-1] * (window + 1)).astype(np.int32)[1:], window)[:n]
+        for own in (users, items)
+    )
+    same = later_users == users[:, None].astype(np.int32)
+    amounts = np.broadcast_to(weights.astype(np.float32), same.shape)[same]
+    offsets = offsets_of(same.sum(axis=1)).astype(np.int32)
+    windows = sparse.csr_array((amounts, later_items[same], offsets), (n, n_items))
+    by_item = sparse.csc_array(
+        (np.ones(n, np.float32), items.astype(np.int32), np.arange(n + 1, dtype=np.int32)),
+        (n_items, n),
+    )
+    return by_item.tocsr() @ windows
 
 
 def _strongest(counts: sparse.csr_array, shares: Floats) -> Links:

@@ -4,12 +4,13 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import numpy as np
 from sqlalchemy import Connection
 
 from app.arrays import Floats
-from app.serving.profile import Profile, Stamp, read_profile
+from app.serving.profile import Profile, Stamp, read_profile, read_profiles
 from app.serving.snapshot import Snapshot, refreshed
 from app.sessions.log import VisitRules
 from app.store.database import UNAVAILABLE, Database
@@ -22,6 +23,33 @@ FRESH_SECONDS = 0.8
 IDLE_SECONDS = 30
 MOST_USERS = 10_000
 POPULARITY_SAMPLE_EVENTS = 200_000
+
+
+def _changed_profiles(
+    connection: Connection, snapshot: Snapshot, held: dict[str, object], now: float
+) -> dict[str, Profile | None]:
+    """New profiles for the active users who changed, read together; None for any to be dropped."""
+    active = {
+        user_id: profile
+        for user_id, profile in held.items()
+        if isinstance(profile, Profile) and now - profile.used_at < IDLE_SECONDS
+    }
+    stamps = read_columns(connection, active, Stamp._fields)
+    stale = {
+        user_id: Stamp(*stamps[user_id]) if user_id in stamps else None
+        for user_id, old in active.items()
+        if old.stamp != stamps.get(user_id) or old.generation_id != snapshot.generation_id
+    }
+    renewed = read_profiles(
+        connection, snapshot.generation_id, snapshot.generation, list(stale.values())
+    )
+    for (user_id, stamp), profile in zip(stale.items(), renewed, strict=True):
+        old = active[user_id]
+        same_log = (
+            stamp and old.stamp and (stamp.key, stamp.version) == (old.stamp.key, old.stamp.version)
+        )
+        profile.visits, profile.used_at = old.visits if same_log else None, old.used_at
+    return dict.fromkeys(held.keys() - active.keys()) | dict(zip(stale, renewed, strict=True))
 
 
 class Memory:
@@ -46,11 +74,17 @@ class Memory:
             for user_id in user_ids:
                 self._profiles.pop(user_id, None)
 
-    def forget(self) -> None:
-        """Look at the database again on the next request: a fit has just been published."""
+    def logs_changed(self, user_ids: Iterable[str]) -> None:
+        """Their models stand until they are refitted, so only their visits are dropped."""
         with self._lock:
-            self._writes += 1
-            self._profiles.clear()
+            for user_id in user_ids:
+                if isinstance(profile := self._profiles.pop(user_id, None), Profile):
+                    self._profiles[user_id] = replace(profile, visits=None, replies={})
+
+    def catch_up(self) -> None:
+        """Look at the database now: a fit has just been published."""
+        with self._refreshing:
+            self._refresh(everything=True)
 
     def _is_fresh(self) -> bool:
         return self._writes_seen == self._writes and time.monotonic() < self._fresh_until
@@ -79,29 +113,23 @@ class Memory:
         finally:
             self._refreshing.release()
 
-    def _refresh(self) -> None:
+    def _refresh(self, everything: bool = False) -> None:
         writes, started = self._writes, time.monotonic()
-        with self.database.read() as connection:
-            self._snapshot = refreshed(self._snapshot, connection)
-            if started >= self._fresh_until - FRESH_SECONDS / 2:
-                self._drop_stale_profiles(connection, started)
-                self._fresh_until = started + FRESH_SECONDS
-        self._writes_seen = writes
-
-    def _drop_stale_profiles(self, connection: Connection, now: float) -> None:
-        with self._lock:
+        with self._lock:  # before the transaction starts, so that it is no older than any of them
             held = self._profiles.copy()
-        active = {
-            user_id: profile
-            for user_id, profile in held.items()
-            if isinstance(profile, Profile) and now - profile.used_at < IDLE_SECONDS
-        }
-        stamps = read_columns(connection, active, Stamp._fields)
-        self.users_changed(
-            user_id
-            for user_id in held
-            if user_id not in active or active[user_id].stamp != stamps.get(user_id)
-        )
+        with self.database.read() as connection:
+            snapshot = refreshed(self._snapshot, connection)
+            everything |= started >= self._fresh_until - FRESH_SECONDS / 2
+            everything |= snapshot.generation_id != self._snapshot.generation_id
+            changes = _changed_profiles(connection, snapshot, held, started) if everything else {}
+        with self._lock:
+            for user_id, profile in changes.items():
+                overtaken = self._profiles.pop(user_id, None) is not held[user_id]
+                if profile is not None and not overtaken:
+                    self._profiles[user_id] = profile
+            self._snapshot, self._writes_seen = snapshot, writes
+            if everything:
+                self._fresh_until = started + FRESH_SECONDS
 
     def profile(self, user_id: str, with_visits: bool) -> tuple[Snapshot, Profile]:
         snapshot, profile = self.snapshot(), self._profiles.get(user_id)

@@ -42,6 +42,22 @@ class Profile:
     used_at: float = field(default_factory=time.monotonic)
 
 
+def read_profiles(
+    connection: Connection,
+    generation_id: int,
+    generation: Generation | None,
+    stamps: list[Stamp | None],
+) -> list[Profile]:
+    """Without their visits."""
+    profiles = [Profile(generation_id, stamp) for stamp in stamps]
+    by_key = {profile.stamp.key: profile for profile in profiles if profile.stamp}
+    if generation and by_key:
+        for fit in read_fits(connection, generation_id, list(by_key)):
+            profile = by_key[fit.user_key]
+            profile.model, profile.fitted_at = generation.user_model(fit.model), fit.fitted_at
+    return profiles
+
+
 def read_profile(
     connection: Connection,
     generation_id: int,
@@ -50,13 +66,9 @@ def read_profile(
     rules: VisitRules | None,
 ) -> Profile:
     """The user's visits are read only if there are rules to cut them by."""
-    profile, keys = Profile(generation_id, stamp_of(user)), [user.key] if user else []
-    if generation and user:
-        for fit in read_fits(connection, generation_id, keys):
-            profile.model, profile.fitted_at = (
-                generation.user_model(fit.model),
-                fit.fitted_at,
-            )
+    [profile] = read_profiles(connection, generation_id, generation, [stamp_of(user)])
     if rules:
-        profile.visits = read_visits(connection, np.array(keys, np.int64), rules)
+        profile.visits = read_visits(
+            connection, np.array([user.key] if user else [], np.int64), rules
+        )
     return profile

@@ -9,6 +9,7 @@ from app.store import identity
 from app.store.database import Database
 from app.store.dialect import among, insert_rows
 from app.store.tables import arrivals, erasures, events, fits, generations, users
+from app.store.users import drop_empty_users, find_last_events
 
 _USERS_PER_PRUNE = 500
 
@@ -40,39 +41,26 @@ def add_erasures(connection: Connection, batch: Sequence[Mapping[str, int]]) -> 
     return len(insert_rows(connection, erasures, ("user_mark", "row_mark"), rows, tail))
 
 
-def without_erased(
+def erased_among(
     connection: Connection, table: Table, rows: list[Any], user_keys: dict[str, int]
-) -> list[Any]:
-    """Drop rows that were erased before. Call it with the users locked, so no erasure slips by."""
+) -> set[tuple[int, int]]:
+    """The keys of the rows that were erased before. Lock the users first, so none slips by."""
     if connection.exec_driver_sql("SELECT 1 FROM erasures LIMIT 1").first() is None:
-        return rows
+        return set()
     by_mark = {identity.of_user(user_id): user_id for user_id in user_keys}
     marked = select(erasures.c.user_mark).where(among(connection, erasures.c.user_mark, by_mark))
     returned = {
         user_keys[by_mark[mark]]: by_mark[mark] for mark in connection.scalars(marked.distinct())
     }
-    if not returned:
-        return rows
     marks = {
-        row[:2]: identity.of_erased(returned[row[0]], table.name, row[1])
+        identity.of_erased(returned[row[0]], table.name, row[1]): row[:2]
         for row in rows
         if row[0] in returned
     }
     known = marked.with_only_columns(erasures.c.row_mark).where(
-        among(connection, erasures.c.row_mark, marks.values())
+        among(connection, erasures.c.row_mark, marks)
     )
-    erased = set(connection.scalars(known))
-    rows = [row for row in rows if marks.get(row[:2]) not in erased]
-    _drop_empty_users(connection, list(returned.keys() - {row[0] for row in rows}))
-    return rows
-
-
-def _drop_empty_users(connection: Connection, keys: list[int]) -> None:
-    empty = among(connection, users.c.key, keys), users.c.log_rows == 0
-    connection.execute(delete(fits).where(fits.c.user_key.in_(select(users.c.key).where(*empty))))
-    connection.execute(
-        delete(users).where(*empty, users.c.group_id.is_(None), users.c.assigned_at.is_(None))
-    )
+    return {marks[mark] for mark in connection.scalars(known)} if marks else set()
 
 
 def prune(database: Database, moment: int) -> Iterator[int]:
@@ -118,5 +106,5 @@ def _recount(connection: Connection, keys: list[int]) -> None:
     }
     chosen = update(users).where(among(connection, users.c.key, keys))
     connection.execute(chosen.values(counts))
-    connection.execute(chosen.where(users.c.log_rows == 0).values(last_event_at=None))
-    _drop_empty_users(connection, keys)
+    find_last_events(connection, keys)
+    drop_empty_users(connection, keys)

@@ -4,17 +4,17 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, case, delete, func, select, update
 
 from app.arrays import Ints
 from app.records import User
 from app.store.assignments import assign_by_caller
 from app.store.database import AnyRow
 from app.store.dialect import among, insert_rows, plain_rows
-from app.store.tables import generations, users
+from app.store.tables import arrivals, events, fits, generations, users
 
 
-def lock_users(connection: Connection, user_ids: set[str]) -> dict[str, int]:
+def _lock_users(connection: Connection, user_ids: set[str]) -> dict[str, int]:
     """The key of each id, creating users as needed and holding their rows until the commit."""
     tail = "ON CONFLICT (user_id) DO UPDATE SET events = users.events RETURNING user_id, key"
     rows = [(user_id,) for user_id in sorted(user_ids)]
@@ -23,7 +23,7 @@ def lock_users(connection: Connection, user_ids: set[str]) -> dict[str, int]:
 
 def upsert_users(connection: Connection, batch: Sequence[User]) -> int:
     """Apply the rows in order, and count the distinct users."""
-    keys = lock_users(connection, {user["user_id"] for user in batch})
+    keys = _lock_users(connection, {user["user_id"] for user in batch})
     groups = {user["user_id"]: user["group_id"] for user in batch if "group_id" in user}
     before = read_users(connection, keys)
     moved = sum(u.log_rows for u in before if u.group_id != groups.get(u.user_id, u.group_id))
@@ -53,6 +53,26 @@ def read_columns(
 
 def read_user(connection: Connection, user_id: str) -> AnyRow | None:
     return connection.execute(select(users).where(users.c.user_id == user_id)).first()
+
+
+def find_last_events(connection: Connection, keys: list[int]) -> None:
+    """Set each user's last_event_at from their log."""
+    one, other = (
+        select(func.max(log.c.time)).where(log.c.user_key == users.c.key).scalar_subquery()
+        for log in (events, arrivals)
+    )
+    latest = case((other > one, other), else_=func.coalesce(one, other))
+    connection.execute(
+        update(users).where(among(connection, users.c.key, keys)).values(last_event_at=latest)
+    )
+
+
+def drop_empty_users(connection: Connection, keys: list[int]) -> None:
+    empty = among(connection, users.c.key, keys), users.c.log_rows == 0
+    connection.execute(delete(fits).where(fits.c.user_key.in_(select(users.c.key).where(*empty))))
+    connection.execute(
+        delete(users).where(*empty, users.c.group_id.is_(None), users.c.assigned_at.is_(None))
+    )
 
 
 def latest_users(connection: Connection, count: int) -> Sequence[str]:

@@ -58,7 +58,8 @@ def run(options: Namespace) -> None:
         bare = bare_rate()
         with local_service(url, "--no-refit", log_level="error") as service:
             for query in ("", "?temperature=0.2&exclude_seen=true", "?objective=balanced"):
-                wrk(service.url, _lists(query), seconds=2)
+                for user in range(USERS):  # a first request reads the database
+                    call(service.client, "GET", f"/recommend/{user}{query}")
                 rate = wrk(service.url, _lists(query)).per_second
                 row(
                     f"/recommend{query}, a second",
