@@ -21,6 +21,8 @@ def unit(vectors: Floats) -> Floats:
 
 def dot(vectors: Floats, direction: Floats) -> Floats:
     """Each row's product with the direction. Unlike BLAS, this rounds equal rows equally."""
+    if vectors.size == 0:  # einsum can read stray memory when it sums over nothing
+        return np.zeros(len(vectors), vectors.dtype)
     return np.einsum("id,d->i", vectors, direction)
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import chisquare
 
+from app.arrays import dot
 from app.ranking.selection import best, draw
 
 
@@ -45,3 +46,12 @@ def test_extreme_temperatures_give_exact_probabilities(temperature, expected):
         np.array([0.1, 0.9, -0.4]), np.arange(3), 3, temperature, np.random.default_rng(0)
     )
     assert probabilities == pytest.approx(expected)
+
+
+def test_a_product_over_no_dimensions_is_zero():
+    stray = np.full(4, np.nan, np.float32)
+    vectors, direction = (
+        np.ndarray(shape, "f", stray, 0, strides)
+        for shape, strides in (((3, 0), (4, 4)), ((0,), (0,)))
+    )
+    assert dot(vectors, direction).tolist() == [0, 0, 0]

@@ -57,7 +57,7 @@ class ReturnModels:
 
     def strengths(self, users: Ints, contents: Floats) -> Floats:
         """(visits, 2): how many further visits each of these visits causes on average."""
-        pull = np.einsum("vcd,vd->vc", self.vectors[users], contents)
+        pull = np.vecdot(self.vectors[users], contents[:, None])
         return self.levels[users] + CONTENT_SCALE * pull
 
     def take(self, users: Ints) -> Self:
