@@ -125,6 +125,8 @@ def test_a_batch_has_a_limit(service):
     rows = [event(f"u{i}", f"i{i}") for i in range(10_001)]
     assert "at most 10000" in service.client.post("/events", json=rows).text
     assert service.post("/events", rows[1:])["stored"] == 10_000
+    crowded = [arrival("ada", [1] * 10_000)] * 51
+    assert "500000 items in all" in service.client.post("/arrivals", json=crowded).text
     assert service.post("/events", []) == {"stored": 0, "duplicates": 0}
 
 

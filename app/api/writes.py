@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, HTTPException, Request
 
 from app import times
 from app.api.appender import Appender
@@ -11,7 +11,7 @@ from app.api.bodies import Rows, json_bytes
 from app.api.errors import MAX_ITEMS_BODY_BYTES
 from app.api.metrics import ROWS_STORED
 from app.api.service import no_parameters, service_of
-from app.records import Arrival, Event, Id, Item, User, check_arrival, check_user
+from app.records import MAX_BATCH_ITEMS, Arrival, Event, Id, Item, User, check_arrival, check_user
 from app.serving.replies import Deleted, Written
 from app.store.erasure import erase_user
 from app.store.items import delete_item, upsert_items
@@ -40,6 +40,8 @@ def _written(kind: str, stored: int, sent: int) -> Written:
 
 async def _append(request: Request, kind: Rows[Any], appender: Appender, name: str) -> Written:
     rows, now = await _rows(request, kind), times.now()
+    if kind is ARRIVALS and sum(len(row["items"]) for row in rows) > MAX_BATCH_ITEMS:
+        raise HTTPException(422, f"a batch of arrivals may hold {MAX_BATCH_ITEMS} items in all")
     for number, row in enumerate(rows):
         if row.get("timestamp") is None:
             row["timestamp"] = now

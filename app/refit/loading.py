@@ -15,7 +15,9 @@ from app.store.items import items_since
 from app.store.log import read_visits
 
 SHARD_ROWS = 200_000
-USER_COST_ROWS = 20  # a user takes about as much memory as this many rows
+USER_COST_ROWS = (
+    20  # a user takes about as much memory as this many rows, and more if vectors are long
+)
 
 Progress = Callable[[str, int, int], None]  # stage, steps done, steps in all
 
@@ -27,8 +29,8 @@ class Log:
     visits: Visits
 
 
-def shards_of(roster: Roster) -> list[Roster]:
-    cuts = batches(roster.log_rows + USER_COST_ROWS, SHARD_ROWS)
+def shards_of(roster: Roster, dimensions: int = 0) -> list[Roster]:
+    cuts = batches(roster.log_rows + USER_COST_ROWS + dimensions // 16, SHARD_ROWS)
     return [roster.take(users) for users in cuts] or [roster]
 
 

@@ -31,7 +31,7 @@ from app.store.log import read_visits
 
 PENDING_USERS_PER_ROUND = 5_000
 PENDING_TURN_SECONDS, PENDING_REST_FACTOR = 3, 5
-FORECAST_SAMPLE = 30_000
+SAMPLE_BYTES = 12_000_000  # of the models that the typical user and the forecast come from
 
 logger = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ class ReturnsJob:
         roster = fits.pending_users(connection, self._last_pending_key, PENDING_USERS_PER_ROUND)
         if roster.keys.size == 0:
             roster = fits.pending_users(connection, 0, PENDING_USERS_PER_ROUND)
-        shard = shards_of(roster)[0]
+        shard = shards_of(roster, self._snapshot.catalogue.vectors.shape[1])[0]
         more = len(shard.keys) < len(roster.keys) or len(roster.keys) == PENDING_USERS_PER_ROUND
         self._last_pending_key = int(shard.keys[-1]) if more else 0
         return shard
@@ -152,10 +152,12 @@ class ReturnsJob:
         )
 
         failures: dict[int, str] = {}
-        sample, fitted = [], 0
-        for shard, outcome in self._fleet.fit(fitter, shards_of(roster), visits):
+        sample, fitted, shards = [], 0, shards_of(roster, shared.item_vectors.shape[1])
+        for shard, outcome in self._fleet.fit(fitter, shards, visits):
             failures |= outcome.failures
-            sample += list(outcome.models.values())[:: 1 + len(visits) // FORECAST_SAMPLE]
+            sample += list(outcome.models.values())[
+                :: 1 + len(visits) * model_type.itemsize // SAMPLE_BYTES
+            ]
             batch = self._fits(shard, outcome, can_keep_last=same_space)
             with lease.write() as connection:
                 fits.save_fits(connection, generation_id, batch)
