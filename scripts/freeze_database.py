@@ -54,7 +54,10 @@ def main() -> None:
             replies = {path: call(service.client, "GET", path) for path in READS}
         with closing(open_database(url)) as database, database.read() as connection:
             tables = {
-                name: [row._asdict() for row in connection.execute(select(table))]
+                name: [
+                    row._asdict()
+                    for row in connection.execute(select(*(c for c in table.c if not c.computed)))
+                ]
                 for name, table in metadata.tables.items()
             }
     frozen = {"writes": WRITES, "replies": replies, "tables": tables}

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, select, true, update
 
 from app.arrays import Ints
 from app.store.database import AnyRow
@@ -14,7 +14,7 @@ from app.store.dialect import among, insert_rows
 from app.store.jobs import Lease
 from app.store.tables import fits, generations, users
 
-PENDING = users.c.version > users.c.fitted_version
+PENDING = users.c.pending == true()
 _USERS_PER_SWEEP = 20_000
 
 

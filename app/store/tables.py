@@ -7,6 +7,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Computed,
     Double,
     Index,
     Integer,
@@ -34,6 +35,11 @@ def _flag(name: str, default: bool) -> Column[bool]:
 
 def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
     return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _index_where_set(name: str) -> Index:
+    is_set = text(f"{name} IS NOT NULL")
+    return Index(f"ix_users_{name}", name, sqlite_where=is_set, postgresql_where=is_set)
 
 
 # One row. Writers of items lock it, so catalogue versions commit in order.
@@ -71,21 +77,26 @@ users = Table(
     metadata,
     Column("key", _RowId, primary_key=True),  # never reused, so an erased user's fit has no heir
     Column("user_id", _Id, nullable=False, unique=True),
-    Column("group_id", _Id, index=True),
+    Column("group_id", _Id),
     _counter("version"),  # rises with every change to their log, by the rows added
     _counter("log_rows"),  # events and arrivals stored
     _counter("fitted_version"),
     _counter("events"),  # with an arrival's items counted one by one
     Column("last_event_at", BigInteger),
     Column("arm", Text),
-    Column("assigned_at", BigInteger, index=True),
+    Column("assigned_at", BigInteger),
     Column("experiment", Text),  # the setting that assigned the arm; null if a caller did
+    # Every event updates its user. PostgreSQL touches no index while the indexed values stay the
+    # same, so the backlog is indexed by this flag and not by the versions.
+    Column("pending", Boolean, Computed("version > fitted_version", persisted=True)),
     Index(
         "ix_users_pending",
         "key",
-        sqlite_where=text("version > fitted_version"),
-        postgresql_where=text("version > fitted_version"),
+        sqlite_where=text("pending = 1"),
+        postgresql_where=text("pending"),
     ),
+    _index_where_set("group_id"),
+    _index_where_set("assigned_at"),
     sqlite_autoincrement=True,
 )
 

@@ -58,14 +58,23 @@ def upgrade() -> None:
         *counters("version", "fitted_version", "log_rows", "events"),
         *optional(sa.BigInteger, "last_event_at", "assigned_at"),
         *optional(sa.Text, "arm", "experiment"),
+        sa.Column("pending", sa.Boolean, sa.Computed("version > fitted_version", persisted=True)),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_users_group_id", "users", ["group_id"])
-    op.create_index("ix_users_assigned_at", "users", ["assigned_at"])
-    pending = sa.text("version > fitted_version")
+    for name in ("group_id", "assigned_at"):
+        is_set = sa.text(f"{name} IS NOT NULL")
+        op.create_index(
+            f"ix_users_{name}", "users", [name], sqlite_where=is_set, postgresql_where=is_set
+        )
     op.create_index(
-        "ix_users_pending", "users", ["key"], sqlite_where=pending, postgresql_where=pending
+        "ix_users_pending",
+        "users",
+        ["key"],
+        sqlite_where=sa.text("pending = 1"),
+        postgresql_where=sa.text("pending"),
     )
+    if op.get_bind().dialect.name == "postgresql":  # room for a row's next version on its own page
+        op.execute("ALTER TABLE users SET (fillfactor = 50)")
     op.create_table(
         "events",
         key("user_key"),
