@@ -60,10 +60,8 @@ def test_an_event_moves_exactly_the_predictions_that_come_after_it(depth, kind):
 def test_a_prediction_is_the_same_with_the_future_removed():
     network, tokens = random_network(2), tokens_of(*random_log())
     packed, predictor = predictions(network, tokens), Predictor(network, np.arange(ITEMS))
-    circles, flat = (
-        Circles(tokens, np.arange(5), np.zeros(5, int)),
-        np.log(np.full(ITEMS, 1 / ITEMS)),
-    )
+    circles = Circles(tokens, np.arange(5), np.zeros(5, int))
+    flat = np.log(np.full(ITEMS, 1 / ITEMS))
     for event in np.flatnonzero(tokens.times > tokens.times.min()):
         served = predictor.chances(tokens.take(circles.context(event)), tokens.users[event], flat)
         np.testing.assert_allclose(served, packed[event], atol=1e-5)

@@ -113,20 +113,16 @@ def _data(visits: Visits, n_evaluated: int, estimator: Estimator) -> DataFinding
         (times.to_text(start), times.to_text(end))
         for start, end in estimator.clock.outages.tolist()
     ]
-    sizes, population = (
-        (len(visits), len(visits.starts), len(visits.items), n_evaluated),
-        estimator.population,
-    )
+    sizes = (len(visits), len(visits.starts), len(visits.items), n_evaluated)
+    population = estimator.population
     basis = "returns" if population.basis_is_returns else "taste"
     return DataFindings(*sizes, lengths, outages, population.chance, basis, why_not(estimator))
 
 
 def _returns(result: HeldOutReturns) -> ReturnFindings:
-    ours, expected, actual = (
-        result.log_likelihoods["pooled"],
-        result.expected_visits,
-        result.actual_visits,
-    )
+    ours = result.log_likelihoods["pooled"]
+    expected = result.expected_visits
+    actual = result.actual_visits
     # A user who never came back still has a likelihood, so every user counts.
     amounts = result.visits + 1e-12
     gains = {

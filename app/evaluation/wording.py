@@ -5,10 +5,8 @@ from app.insight.experiments import Arm
 from app.insight.intervals import Estimate
 from app.insight.tables import Table, arms_table, show
 
-RETURNS, LISTS = (
-    "Return times",
-    "Lists: a hit is an unseen item in the top 10 that was opened later",
-)
+RETURNS = "Return times"
+LISTS = "Lists: a hit is an unseen item in the top 10 that was opened later"
 
 
 def _judged(gain: Estimate | None, better: str, worse: str, unclear: str) -> str:

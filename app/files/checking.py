@@ -52,11 +52,9 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
 class Checker:
     def __init__(self, path: Path, reading: Reading, dates: Style | None, dimensions: int) -> None:
         """`dimensions` is the length that vectors must have, or 0 for that of the first."""
-        self.source, self._kind, self._dimensions = (
-            Source(path, reading),
-            reading.matcher.kind,
-            dimensions,
-        )
+        self.source = Source(path, reading)
+        self._kind = reading.matcher.kind
+        self._dimensions = dimensions
         columns = COLUMNS[self._kind]
 
         def all_times() -> Iterator[Any]:

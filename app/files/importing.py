@@ -57,10 +57,8 @@ def import_file(
             supplied_dimensions(connection) if kind == "items" and not replace_vectors else 0
         )
     with tempfile.TemporaryFile() as scratch:
-        checker, spool = (
-            Checker(path, reading, dates, dimensions),
-            Spool(scratch, REQUIRED[kind][0]),
-        )
+        checker = Checker(path, reading, dates, dimensions)
+        spool = Spool(scratch, REQUIRED[kind][0])
         has_vectors = False
         try:
             with tqdm(

@@ -161,11 +161,9 @@ def _spreads(
 
     grid = np.array(list(product(SPREADS, repeat=2)))
     total, split = grid.T[:, :, None] / n_directions  # (grid, 1)
-    a, b, d = (
-        information[:, 0, 0] + 1 / total,
-        information[:, 0, 1],
-        information[:, 1, 1] + 1 / split,
-    )
+    a = information[:, 0, 0] + 1 / total
+    b = information[:, 0, 1]
+    d = information[:, 1, 1] + 1 / split
     determinants = a * d - b * b
     explained = d * products[:, 0, 0] - 2 * b * products[:, 0, 1] + a * products[:, 1, 1]
     fit = (explained / determinants - degrees * np.log(determinants * total * split)) @ share / 2

@@ -76,10 +76,8 @@ def _replay(
 
     shape = len(targets), 1 + RIVALS
     items, offsets = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
-    signals, lengths = (
-        np.zeros((N_SIGNALS, *shape), np.float32),
-        np.ones((len(targets), 1), np.int64),
-    )
+    signals = np.zeros((N_SIGNALS, *shape), np.float32)
+    lengths = np.ones((len(targets), 1), np.int64)
     likeness, leanings = np.zeros((*shape, 2), np.float32), np.zeros((len(targets), 3), np.float32)
     for row, target in enumerate(targets):
         first = max(openings.offsets[openings.users[target]], target - HISTORY_LENGTH)

@@ -66,10 +66,8 @@ class Catalogue:
     @cached_property
     def first_categories(self) -> Ints:
         """The code of each item's first category, or -1."""
-        codes, (items, firsts) = (
-            np.full(len(self), -1),
-            np.unique(self.labels[:, 0], return_index=True),
-        )
+        codes = np.full(len(self), -1)
+        (items, firsts) = np.unique(self.labels[:, 0], return_index=True)
         codes[items] = self.labels[firsts, 1]
         return codes
 

@@ -83,11 +83,9 @@ class UserFitter:
 
     def _pooled_vectors(self, folds: Folds, sums: Floats) -> tuple[Floats, Floats]:
         population, directions = self.estimator.population, self.estimator.directions
-        effects, tastes, lengths = (
-            population.effects,
-            unit(sums)[:, None],
-            np.linalg.norm(sums, axis=1),
-        )
+        effects = population.effects
+        tastes = unit(sums)[:, None]
+        lengths = np.linalg.norm(sums, axis=1)
         from_taste = effects.gains[:, None].astype(np.float32) * tastes
         corrections = effects.corrections(folds.contents, folds.user_visit_offsets, lengths)
         expected = from_taste @ directions + corrections

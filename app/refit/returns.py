@@ -52,10 +52,9 @@ class ReturnsJob:
         self._recipe_to_check: str | None = self._recipe
         self._snapshot, self._fleet = Snapshot(), fleet or ThisProcess()
         self._pooled = settings.estimator == "pooled"
-        self._clock_of, self._clock = (
-            0,
-            Clock(),
-        )  # a generation, and its clock up to the latest visit
+        # A generation, and its clock up to the latest visit.
+        self._clock_of = 0
+        self._clock = Clock()
         self._last_pending_key = 0
 
     def has_work(self) -> bool:
@@ -131,10 +130,8 @@ class ReturnsJob:
 
         generation_id = generations.begin_generation(lease, self._recipe)
         with self._database.read() as connection:
-            ticket, assigned = (
-                job_state(connection, self.name).requested,
-                read_assignments(connection),
-            )
+            ticket = job_state(connection, self.name).requested
+            assigned = read_assignments(connection)
             self._snapshot = refreshed(self._snapshot, connection)
             state, log = catalogue_state(connection), load_log(connection, self._rules, progress)
 
@@ -143,21 +140,18 @@ class ReturnsJob:
         shared = learn_shared(
             items, visits, previous, self._pooled, self._rules.gap, self._device, progress
         )
-        fitter, model_type = (
-            shared.fitter(self._device),
-            user_model_type(shared.item_vectors.shape[1]),
-        )
+        fitter = shared.fitter(self._device)
+        model_type = user_model_type(shared.item_vectors.shape[1])
         same_space = bool(
             served and served.space == state.space and served.typical.dtype == model_type
         )
 
         failures: dict[int, str] = {}
+        stride = 1 + len(visits) * model_type.itemsize // SAMPLE_BYTES
         sample, fitted, shards = [], 0, shards_of(roster, shared.item_vectors.shape[1])
         for shard, outcome in self._fleet.fit(fitter, shards, visits):
             failures |= outcome.failures
-            sample += list(outcome.models.values())[
-                :: 1 + len(visits) * model_type.itemsize // SAMPLE_BYTES
-            ]
+            sample += list(outcome.models.values())[::stride]
             batch = self._fits(shard, outcome, can_keep_last=same_space)
             with lease.write() as connection:
                 fits.save_fits(connection, generation_id, batch)

@@ -62,10 +62,8 @@ def catalogue_report(
     memory: Memory, subject: Subject, search: str, order: Order, n: int, offset: int
 ) -> FullReport:
     with memory.reading() as (snapshot, connection):
-        catalogue, estimator = (
-            snapshot.catalogue,
-            snapshot.estimator,
-        )
+        catalogue = snapshot.catalogue
+        estimator = snapshot.estimator
         names, obstacle = list(catalogue.category_codes), why_not(estimator)
         listed = ~catalogue.deleted
         if obstacle is None:
@@ -144,10 +142,8 @@ def comparison(memory: Memory) -> Comparison:
                 "until": times.to_text(generation.forecast_from),
                 "arms": ARMS.validate_json(generation.arms),
             }
-        assigned, until = (
-            read_assignments(connection),
-            min(totals(connection).last_event_at or 0, times.now()),
-        )
+        assigned = read_assignments(connection)
+        until = min(totals(connection).last_event_at or 0, times.now())
         visits = read_visits(connection, assigned.user_keys, memory.rules)
     return {
         "until": times.to_text(until),

@@ -70,11 +70,9 @@ def refreshed(old: Snapshot, connection: Connection) -> Snapshot:
     changed = items_since(connection, old.catalogue_version, *_COLUMNS)
     catalogue = replace(_with_items(old.catalogue, changed), curated=state.curated)
 
-    generation, published_at, vectors_version = (
-        old.generation,
-        old.published_at,
-        old.catalogue_version,
-    )
+    generation = old.generation
+    published_at = old.published_at
+    vectors_version = old.catalogue_version
     if generation_id != old.generation_id and (
         facts := generation_facts(connection, generation_id)
     ):

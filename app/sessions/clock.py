@@ -51,11 +51,9 @@ class Clock:
 
     def user_times(self, visits: Visits, horizon: int) -> tuple[Floats, Floats, Floats]:
         """On each user's own clock: visit times, horizons, and the mean pause of a visit."""
-        starts, firsts, lasts = (
-            self.read(visits.starts),
-            visits.offsets[:-1],
-            visits.offsets[1:] - 1,
-        )
+        starts = self.read(visits.starts)
+        firsts = visits.offsets[:-1]
+        lasts = visits.offsets[1:] - 1
         end = self.read(np.array([horizon]))
         if self.visit_gap < 0:
             return starts, np.maximum(starts[lasts], end), np.zeros(len(visits))

@@ -67,16 +67,12 @@ def insert_rows(
         if own[0] is not None or own.count(None) < len(own)
     }
     empty = [name for name in columns if name not in filled]
-    head, nulls = (
-        f"INSERT INTO {table.name} ({', '.join([*filled, *empty])})",
-        ", NULL" * len(empty),
-    )
+    head = f"INSERT INTO {table.name} ({', '.join([*filled, *empty])})"
+    nulls = ", NULL" * len(empty)
     statements: list[tuple[str, tuple[Any, ...]]] = []
     if rows and _is_sqlite(connection):
-        marks, step = (
-            f"({','.join('?' * len(filled))}{nulls})",
-            _SQLITE_MAX_PARAMETERS // len(filled),
-        )
+        marks = f"({','.join('?' * len(filled))}{nulls})"
+        step = _SQLITE_MAX_PARAMETERS // len(filled)
         for start in range(0, len(rows), step):
             part = [own[start : start + step] for own in filled.values()]
             sql = f"{head} VALUES {','.join([marks] * len(part[0]))} {tail}"

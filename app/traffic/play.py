@@ -35,10 +35,8 @@ class Traffic:
     def visits(self) -> Visits:
         """As the worker would read them, had they been posted as arrivals from 1970 on."""
         (keys, counts), starts = np.unique_counts(self.users), (self.times * times.DAY).astype(int)
-        item_times, weights = (
-            starts.repeat(np.diff(self.item_offsets)),
-            np.ones(len(self.items), "f"),
-        )
+        item_times = starts.repeat(np.diff(self.item_offsets))
+        weights = np.ones(len(self.items), "f")
         by_visit = starts, starts.copy(), np.ones(len(starts), bool), self.item_offsets
         return Visits(keys, offsets_of(counts), *by_visit, self.items, item_times, weights)
 

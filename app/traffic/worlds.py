@@ -127,10 +127,8 @@ def in_classes(world: World, rng: np.random.Generator, pace: float = 1 / 3) -> W
     books = rng.integers(len(world.item_vectors), size=(groups[-1] + 1, WEEKS, BOOKS_OF_THE_WEEK))
 
     def copy(users: Ints, days: Floats, rng: np.random.Generator) -> Ints:
-        week, which = (
-            (days // 7).astype(np.int64) % WEEKS,
-            rng.integers(BOOKS_OF_THE_WEEK, size=len(users)),
-        )
+        week = (days // 7).astype(np.int64) % WEEKS
+        which = rng.integers(BOOKS_OF_THE_WEEK, size=len(users))
         return np.where(
             rng.random(len(users)) < COPIED_SHARE, books[groups[users], week, which], -1
         )

@@ -125,6 +125,7 @@ def restart(url: str, postgres: Postgres) -> str:
         cluster.start_api()
         cluster.run("worker")
         with under_load(cluster) as load:
+            wait_for(lambda: load.generations_seen)  # a worker that starts with no database exits
             postgres.stop()
             wait_for(lambda: load.statuses[503] > 10)
             postgres.start()
@@ -152,6 +153,7 @@ def full_disk(database: str) -> str:
         cluster.start_api()
         cluster.run("worker")
         with under_load(cluster) as load:
+            wait_for(lambda: load.generations_seen)
             subprocess.run(
                 ["dd", "if=/dev/zero", f"of={folder}/filler", "bs=64k"], capture_output=True
             )

@@ -44,10 +44,8 @@ def lists(name: str, items: Descriptions, visits: Visits) -> None:
         key: scorers[key] for key in ("utility", "next", "balanced")
     }
     results = unseen_hits(visits, moment, chosen, items.id_ranks)
-    shares, own = (
-        {key: result.hits.mean() for key, result in results.items()},
-        results["balanced"].lists,
-    )
+    shares = {key: result.hits.mean() for key, result in results.items()}
+    own = results["balanced"].lists
     ratio = shares["balanced"] / max(shares["popular"], shares["trending"])
     row(
         name,

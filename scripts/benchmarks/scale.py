@@ -23,10 +23,8 @@ def _until_fitted(client: httpx.Client, users: range, seconds: int) -> float:
     def visits() -> int:
         return call(client, "GET", f"/users/{users[-1]}")["model"]["visits"]
 
-    before, rows = (
-        visits(),
-        [{"user_id": u, "item_id": 1, "timestamp": START + YEAR + seconds} for u in users],
-    )
+    before = visits()
+    rows = [{"user_id": u, "item_id": 1, "timestamp": START + YEAR + seconds} for u in users]
     call(client, "POST", "/events", json=rows)
     return wait_for(lambda: visits() > before, 600)
 
