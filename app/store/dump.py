@@ -90,8 +90,10 @@ def dump_erasures(connection: Connection, _: None) -> Rows:
 
 
 def dump_fits(connection: Connection, generation: int, user_id: str | None) -> Rows:
-    query = select(users.c.user_id, fits.c.model, fits.c.fitted_at).join_from(
-        users, fits, fits.c.user_key == users.c.key
+    # Not a join: PostgreSQL expects a new generation to have one row, and plans a quadratic one.
+    own = (fits.c.user_key == users.c.key) & (fits.c.generation == generation)
+    columns = (
+        select(column).where(own).scalar_subquery() for column in fits.c["model", "fitted_at"]
     )
-    query = query.where(fits.c.generation == generation, fits.c.model.is_not(None))
-    return _stream(connection, query.order_by(users.c.user_id), user_id)
+    query = select(users.c.user_id, *columns).order_by(users.c.user_id)
+    return (row for row in _stream(connection, query, user_id) if row[1] is not None)
