@@ -22,7 +22,7 @@ from benchmarks.convergence import polished_log_likelihood
 from benchmarks.table import header, row
 
 CASES = ((50, 2_000), (200, 1_000), (5_000, 80), (200_000, 3))  # visits each, users
-USERS_POLISHED = 60
+USERS_POLISHED, VISITS_POLISHED = 60, 20_000
 
 
 def exact_histories(visits: int, n_users: int, seed: int) -> Histories:
@@ -69,7 +69,7 @@ def run(options: Namespace) -> None:
         fitted = fit_paper(histories, cpu)
         reached = log_likelihood(histories, fitted)
         converged = log_likelihood(histories, fit_paper(histories, cpu, tolerance=1e-8))
-        some = np.arange(min(n_users, USERS_POLISHED))
+        some = np.arange(min(USERS_POLISHED, max(VISITS_POLISHED // visits, 1)))
         polished = polished_log_likelihood(histories.take(some), fitted.take(some))
         row(
             f"{visits:,} × {n_users:,}",
