@@ -26,6 +26,12 @@ def dot(vectors: Floats, direction: Floats) -> Floats:
     return np.einsum("id,d->i", vectors, direction)
 
 
+def distinct(values: Ints) -> Ints:
+    """Ascending. np.unique hashes, which is 50 times slower on a million different values."""
+    ordered = np.sort(values)
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+
+
 def offsets_of(counts: Ints) -> Ints:
     """Where each of a series of runs starts, then where the last one ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
@@ -41,6 +47,17 @@ def take_runs(offsets: Ints, runs: Ints) -> tuple[Ints, Ints]:
     counts = offsets[runs + 1] - offsets[runs]
     taken = offsets_of(counts)
     return np.repeat(offsets[runs] - taken[:-1], counts) + np.arange(taken[-1]), taken
+
+
+def first_times(owners: Ints, values: Ints) -> Bools:
+    """Whether each value is new to its owner. Owners come one after another."""
+    bits = len(values).bit_length()
+    # With its place in the low bits, a value needs only a plain sort, the fastest kind.
+    packed = np.sort((values.astype(np.int64) << bits) + np.arange(len(values)))
+    places, is_new = packed & (2**bits - 1), np.ones(len(values), bool)
+    ordered, by = packed >> bits, owners[places]
+    is_new[places[1:]] = (ordered[1:] != ordered[:-1]) | (by[1:] != by[:-1])
+    return is_new
 
 
 def sum_runs(values: NDArray[Number], offsets: Ints) -> NDArray[Number]:

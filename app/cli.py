@@ -1,13 +1,15 @@
 """The `system2` command. Each subcommand's module is imported only when it runs."""
 
 import argparse
+import gc
 import importlib
 import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
-from app.errors import OperatorError
+from app.errors import INTERRUPTED, OperatorError
 
 
 def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
@@ -85,12 +87,22 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def import_for_good(name: str) -> ModuleType:
+    """Keeps the garbage collector off what is imported: with torch, that saves half a second."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(argv: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # ids may be in any script, whatever the terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(argv))
     try:
-        importlib.import_module(f"app.commands.{options.pop('command')}").run(**options)
+        import_for_good(f"app.commands.{options.pop('command')}").run(**options)
     except OperatorError as error:
         sys.exit(f"system2: {error}")
     except Exception as error:
@@ -100,4 +112,4 @@ def main(argv: list[str] | None = None) -> None:
             raise
         sys.exit(f"system2: the database failed: {cause(error)}. The command is safe to run again.")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED)

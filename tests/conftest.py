@@ -2,12 +2,12 @@ import os
 from contextlib import ExitStack
 
 import pytest
-import torch
 from fastapi.testclient import TestClient
 from hypothesis import settings as hypothesis_settings
 
 from app.api.application import create_app
 from app.refit.device import choose_device
+from app.refit.fleet import Site, Threads
 from app.refit.returns import ReturnsJob
 from app.refit.worker import work_once
 from app.settings import Settings
@@ -47,7 +47,8 @@ class Harness:
         app = create_app(self.settings, self.database)
         self.memory = app.state.service.memory
         self.client = TestClient(app, base_url="http://127.0.0.1")
-        self.job = ReturnsJob(self.database, self.settings, torch.device("cpu"))
+        site = Site(self.database, self.settings.visit_rules, CPU)
+        self.job = ReturnsJob(site, self.settings.estimator, Threads(site, 2))
 
     def post(self, path, body):
         reply = self.client.post(path, json=body)

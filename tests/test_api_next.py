@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from app.learning.sequences import train_transformer
 from app.nextitem.training import Trainer
 from app.refit import next as next_job
 from app.refit.next import NextJob
-from app.refit.sequences import train_transformer
 from app.refit.worker import work_once
 from app.store.jobs import request_generation
 from app.traffic.client import Trial, arrival_rows, post_catalogue, post_rows

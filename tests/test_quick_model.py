@@ -4,7 +4,7 @@ from scipy.special import logsumexp
 
 from app.arrays import offsets_of
 from app.nextitem.mixing import fit_quick
-from app.nextitem.statistics import Openings
+from app.nextitem.openings import Openings
 from app.sessions.visits import Visits
 
 

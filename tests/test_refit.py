@@ -3,8 +3,8 @@ import pytest
 from sqlalchemy import update
 
 from app import times
-from app.refit import loading, returns
-from app.refit.estimators import UserFitter
+from app.learning.estimators import UserFitter
+from app.refit import loading, returns, tasks
 from app.refit.schedule import generation_is_due
 from app.store import tables
 from app.store.jobs import LeaseLost, claim, job_state
@@ -93,7 +93,7 @@ def test_a_failed_fit_keeps_the_last_model_and_stops_nobody(fitted, monkeypatch,
 
 def test_a_failed_generation_leaves_the_last_one_serving(fitted, monkeypatch):
     before = fitted.get("/recommend/ada")
-    monkeypatch.setattr(returns, "learn_shared", lambda *_: 1 / 0)
+    monkeypatch.setattr(tasks, "learn_shared", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fitted.refit()
     fitted.memory.catch_up()

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from app.arrays import offsets_of
+from app.nextitem.openings import Openings
 from app.nextitem.packs import LARGEST_CIRCLE, Circles, Tokens, in_time_order
 from app.nextitem.predict import LATEST, Predictor
-from app.nextitem.statistics import Openings
 from app.nextitem.transformer import GroupTransformer, make_batch, moments_of
 from tests.conftest import CPU
 

@@ -13,10 +13,11 @@ from app.evaluation.report import Evaluation, evaluate
 from app.files.exporting import replacing
 from app.insight.experiments import compare_arms
 from app.refit.device import choose_device
-from app.refit.loading import load_log
+from app.refit.loading import load_visits, read_descriptions
 from app.serving.scores import default_objective
 from app.serving.snapshot import Snapshot, refreshed
 from app.store.assignments import read_assignments
+from app.store.fits import active_users
 
 
 def run(as_json: bool, html: Path | None) -> None:
@@ -25,15 +26,16 @@ def run(as_json: bool, html: Path | None) -> None:
     settings, database = start()
     rules, device = settings.visit_rules, choose_device(settings.device)
     with database.read() as connection:
-        log, assigned = load_log(connection, rules), read_assignments(connection)
+        items, assigned = read_descriptions(connection), read_assignments(connection)
+        visits = load_visits(connection, active_users(connection), rules)
         objective = settings.objective or default_objective(
             refreshed(Snapshot(), connection).catalogue
         )
-    if len(log.visits) == 0:
+    if len(visits) == 0:
         raise OperatorError("there is nothing to evaluate: the log has no visits")
-    arms = compare_arms(assigned, log.visits, min(log.visits.newest, times.now()), rules.gap)
+    arms = compare_arms(assigned, visits, min(visits.newest, times.now()), rules.gap)
     pooled, weight = settings.estimator == "pooled", settings.utility_weight
-    evaluation = evaluate(log.items, log.visits, arms, objective, pooled, rules.gap, weight, device)
+    evaluation = evaluate(items, visits, arms, objective, pooled, rules.gap, weight, device)
 
     verdict, tables = wording.verdict(evaluation), wording.tables(evaluation)
     if html:

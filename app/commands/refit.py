@@ -1,14 +1,16 @@
 """system2 refit"""
 
 import logging
+import os
 import time
 
 from tqdm import tqdm
 
-from app.commands.start import start, unwind_on_sigterm
+from app.commands.start import abandoning_threads, start, unwind_on_sigterm
 from app.generation import from_arrays
 from app.nextitem.trained import Trained
 from app.refit.device import choose_device
+from app.refit.fleet import Site, Threads
 from app.refit.next import NextJob
 from app.refit.returns import ReturnsJob
 from app.refit.worker import holding
@@ -16,12 +18,17 @@ from app.store.generations import generation_arrays
 from app.store.jobs import claim, job_state
 
 
+@abandoning_threads()
 def run(model: str) -> None:
     unwind_on_sigterm(exit_code=143)
     settings, database = start()
     logging.getLogger("app").setLevel(logging.WARNING)  # the progress bar says the rest
-    kind = ReturnsJob if model == "returns" else NextJob
-    job = kind(database, settings, choose_device(settings.device))
+    site = Site(database, settings.visit_rules, choose_device(settings.device))
+    job = (
+        ReturnsJob(site, settings.estimator, Threads(site, os.cpu_count() or 1))
+        if model == "returns"
+        else NextJob(database, settings, site.device)
+    )
     started = time.monotonic()
     with tqdm(desc="waiting for the job", unit="") as bar:
 

@@ -59,15 +59,14 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
 
 def api() -> "FastAPI":
     """Runs in each API process."""
-    from app.api.application import create_app
-
+    application = cli.import_for_good("app.api.application")
     stop_with_parent()
     threadpool_limits(1)
     sys.setswitchinterval(0.0005)  # or each request could wait 5 ms behind a writing thread
     # matplotlib takes half a second to import: not before the first request, but before a page.
     warm_up = threading.Timer(1, importlib.import_module, ["app.dashboard.plots"])
     warm_up.daemon = True
-    app = create_app(*start())
+    app = application.create_app(*start())
     warm_up.start()
     gc.freeze()  # or every full collection would walk all the imported modules, for tens of ms
     return app

@@ -5,7 +5,10 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from app.errors import INTERRUPTED
 from app.logs import set_up_logging
 from app.settings import Settings, load_settings
 from app.store.database import Database, passwords_in
@@ -28,6 +31,17 @@ def unwind_on_sigterm(exit_code: int = 0) -> None:
 
     signal.signal(signal.SIGTERM, unwind)
     stop_with_parent()
+
+
+@contextmanager
+def abandoning_threads() -> Iterator[None]:
+    """When told to stop, leave as soon as the block has unwound. Python would wait for any task
+    that is still running on a thread, which may take minutes.
+    """
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as stop:
+        os._exit(getattr(stop, "code", INTERRUPTED))
 
 
 def lower_priority() -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import os
 import threading
 import time
 from contextlib import suppress
@@ -9,13 +10,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from app import times
-from app.commands.start import lower_priority, start, unwind_on_sigterm
+from app.commands.start import abandoning_threads, lower_priority, start, unwind_on_sigterm
 from app.errors import OperatorError
 from app.refit.device import choose_device
+from app.refit.fleet import Cluster, Fleet, Site, Threads
 from app.refit.next import NextJob
 from app.refit.returns import ReturnsJob
 from app.refit.schedule import training_is_due
-from app.refit.shards import Cluster
 from app.refit.worker import work_once, work_until
 from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import job_state
@@ -23,10 +24,12 @@ from app.store.jobs import job_state
 HEARTBEAT_SECONDS, POLL_SECONDS, RETRY_SECONDS = 5, 1, 20
 
 
+@abandoning_threads()
 def run(scheduler: str | None, heartbeat: Path | None) -> None:
     unwind_on_sigterm()
     settings, database = start()
-    device, fleet = choose_device(settings.device), None
+    site = Site(database, settings.visit_rules, choose_device(settings.device))
+    fleet: Fleet = Threads(site, max((os.cpu_count() or 1) - 1, 1))  # one core is left for the API
     if scheduler:
         if find_spec("distributed") is None:
             raise OperatorError('--scheduler needs Dask: pip install ".[dask]"')
@@ -34,11 +37,11 @@ def run(scheduler: str | None, heartbeat: Path | None) -> None:
             raise OperatorError("--scheduler needs PostgreSQL, which the cluster's workers read")
         url = settings.database_url.get_secret_value()
         fleet = Cluster(scheduler, url, settings.visit_rules, settings.device)
-    logging.getLogger(__name__).info("worker started", extra={"device": device})
+    logging.getLogger(__name__).info("worker started", extra={"device": site.device})
     if heartbeat:
         threading.Thread(target=_beat, args=(heartbeat, database), daemon=True).start()
     threading.Thread(target=_start_trainings, args=(database,), daemon=True).start()
-    work_until(threading.Event(), database, ReturnsJob(database, settings, device, fleet))
+    work_until(threading.Event(), database, ReturnsJob(site, settings.estimator, fleet))
 
 
 def _train() -> None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from app import times
 from app.arrays import Bools, Floats, Ints
-from app.evaluation.splits import before, since
 from app.ranking.selection import best
+from app.sessions.splits import before, since
 from app.sessions.visits import Visits
 
 LIST_LENGTH, LEAST_EARLIER_ITEMS = 10, 3

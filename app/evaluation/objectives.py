@@ -8,9 +8,10 @@ import torch
 from app.arrays import Floats, Ints
 from app.evaluation.lists import Scorer
 from app.generation import Generation
+from app.learning.descriptions import Descriptions
+from app.learning.shared import Tally, complete, learn_quick, learn_shared
 from app.ranking.catalogue import Catalogue
 from app.ranking.objectives import Objective, needs_next, objective_scores
-from app.refit.shared import Descriptions, learn_shared
 from app.sessions.visits import Visits
 
 
@@ -24,15 +25,14 @@ def fit_objectives(
 ) -> tuple[Generation, dict[str, Scorer]]:
     shared = learn_shared(items, earlier, None, pooled, gap, device)
     models = shared.fitter(device)(earlier)
-    generation = shared.generation(0, models, earlier)
-    catalogue = Catalogue(ids=[""] * len(items.id_ranks), vectors=shared.item_vectors)
+    quick, until = learn_quick(items, earlier), shared.estimator.clock.horizon
+    generation = complete(shared, quick, Tally.of(earlier, models, len(items), until), until)
+    catalogue = Catalogue(ids=[""] * len(items), vectors=shared.item_vectors)
 
     def scorer(objective: Objective) -> Scorer:
         def scores(user_key: int, history: Ints) -> Floats:
             model = models[np.searchsorted(earlier.user_keys, user_key)]
-            chances = (
-                shared.quick.log_chances(history, len(catalogue)) if needs_next(objective) else None
-            )
+            chances = quick.log_chances(history, len(catalogue)) if needs_next(objective) else None
             return objective_scores(objective, catalogue, model, chances, utility_weight)
 
         return scores

@@ -10,13 +10,13 @@ from app.arrays import Floats
 from app.evaluation.lists import LIST_LENGTH, ListResults, baselines, unseen_hits
 from app.evaluation.objectives import fit_objectives
 from app.evaluation.returns import HeldOutReturns, held_out_returns
-from app.evaluation.splits import before, split_time
 from app.generation import Estimator
 from app.insight.experiments import Arm
 from app.insight.intervals import Estimate, ratio, share
 from app.insight.items import why_not
-from app.refit.estimators import learn_estimator, sample_users
-from app.refit.shared import Descriptions
+from app.learning.descriptions import Descriptions
+from app.learning.estimators import learn_estimator, sample_users
+from app.sessions.splits import before, split_time
 from app.sessions.visits import Visits
 
 TRAINING_SHARE = 0.8

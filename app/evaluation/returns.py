@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from app import times
 from app.arrays import Floats, owners_of, sum_runs
-from app.evaluation.splits import before
 from app.generation import FORECAST_DAYS, Estimator
 from app.hawkes.histories import Histories
 from app.hawkes.rates import Rates, rates_of
-from app.refit.estimators import UserFitter, learn_estimator, outlook
+from app.learning.estimators import UserFitter, learn_estimator, outlook
 from app.sessions.clock import Clock, learn_clock
+from app.sessions.splits import before
 from app.sessions.visits import Visits
 from app.vectors.learn import visit_strengths
 

@@ -6,7 +6,7 @@ from scipy import sparse
 from app.arrays import Floats, Ints
 from app.evaluation.lists import baselines
 from app.evaluation.sequence import EventScorer
-from app.refit.sequences import Replay
+from app.learning.sequences import Replay
 from app.sessions.visits import Visits
 from app.vectors.learn import user_matrix
 

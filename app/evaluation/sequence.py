@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.arrays import Bools, Floats, Ints
-from app.nextitem.statistics import Openings
+from app.nextitem.openings import Openings, sample_events
 
 CUTOFFS = (1, 3, 5, 10, 20)
-TARGETS_PER_USER = 8
 
 EventScorer = Callable[[int], Floats]  # every item's score, from an event's place in the openings
 
@@ -29,16 +28,6 @@ class Targets:
         chosen = self.kinds[kind]
         _, users, counts = np.unique(self.users[chosen], return_inverse=True, return_counts=True)
         return np.bincount(users, ranks[chosen] < cutoff, len(counts)) / counts
-
-
-def sample_events(openings: Openings, eligible: Bools, most: int) -> Ints:
-    """A few random events from each of a random choice of users."""
-    rng = np.random.default_rng(0)
-    events = rng.permutation(np.flatnonzero(eligible))
-    turns = rng.permutation(len(openings.offsets))[openings.users[events]]
-    events, turns = events[np.argsort(turns, kind="stable")], np.sort(turns)
-    places = np.arange(len(events)) - np.searchsorted(turns, turns)
-    return np.sort(events[places < TARGETS_PER_USER][:most])
 
 
 def choose_targets(openings: Openings, eligible: Bools, most: int = 8_000) -> Targets:

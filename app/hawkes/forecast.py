@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.arrays import Floats
+from app.arrays import Floats, distinct
 from app.hawkes.histories import ReturnModels
 from app.hawkes.simulation import caused_visits, unprompted_visits
 
@@ -82,5 +82,5 @@ class Outlook:
             times = times[times < days]
             visited.append(users * len(day_ends) + np.searchsorted(day_ends, times))
             users, times = caused_visits(models, users, times, models.levels[users], rng)
-        user_days = np.unique(np.concatenate(visited))
+        user_days = distinct(np.concatenate(visited))
         return np.bincount(user_days % len(day_ends), minlength=len(day_ends)) / copies

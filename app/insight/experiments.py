@@ -8,7 +8,7 @@ from typing import cast, get_args
 import numpy as np
 
 from app import times
-from app.arrays import Ints, owners_of
+from app.arrays import Floats, Ints, owners_of
 from app.insight.intervals import Estimate, ratio, share
 from app.ranking.objectives import Objective
 from app.sessions.visits import Visits
@@ -62,24 +62,33 @@ class Arm:
 
 
 def compare_arms(assigned: Assignments, visits: Visits, until: int, gap: int) -> list[Arm]:
-    """Everyone assigned counts, whether or not they ever came back.
+    returns = count_returns(assigned.user_keys, assigned.assigned_at, visits, until, gap)
+    return compare_returns(assigned, returns, until, gap)
+
+
+def count_returns(
+    user_keys: Ints, assigned_at: Ints, visits: Visits, until: int, gap: int
+) -> Floats:
+    """(users, 2): their visits since they were assigned, and the days until the first.
 
     The visit in which a user was assigned is no return, so counting starts a visit gap later.
     """
+    if len(user_keys) == 0:
+        return np.zeros((0, 2))
+    visitors = visits.user_keys[owners_of(visits.offsets)]
+    users = np.searchsorted(user_keys, visitors).clip(max=len(user_keys) - 1)
+    waits = visits.starts - assigned_at[users]
+    counted = (user_keys[users] == visitors) & (waits > gap) & (visits.starts <= until)
+    first_back = np.full(len(user_keys), np.inf)
+    np.minimum.at(first_back, users[counted], waits[counted] / times.DAY)
+    return np.column_stack([np.bincount(users[counted], minlength=len(user_keys)), first_back])
+
+
+def compare_returns(assigned: Assignments, returns: Floats, until: int, gap: int) -> list[Arm]:
+    """Everyone assigned counts, whether or not they ever came back."""
     if not assigned.arms:
         return []
-    opens, visitors = assigned.assigned_at + gap, visits.user_keys[owners_of(visits.offsets)]
-    users = np.searchsorted(assigned.user_keys, visitors).clip(max=len(opens) - 1)
-    counted = (
-        (assigned.user_keys[users] == visitors)
-        & (visits.starts > opens[users])
-        & (visits.starts <= until)
-    )
-    users, first_back = users[counted], np.full(len(opens), np.inf)
-    np.minimum.at(
-        first_back, users, (visits.starts[counted] - assigned.assigned_at[users]) / times.DAY
-    )
-    counts = np.bincount(users, minlength=len(opens)).astype(np.float64)
+    (counts, first_back), opens = returns.T, assigned.assigned_at + gap
     followed, exposure = (
         (until - start).clip(min=0) / times.DAY for start in (assigned.assigned_at, opens)
     )

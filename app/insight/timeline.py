@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app import times
-from app.arrays import Floats, Ints, owners_of
+from app.arrays import Floats, Ints, distinct, owners_of
 from app.generation import Generation
 from app.sessions.visits import Visits
 from app.vectors.learn import visit_strengths
@@ -54,6 +54,6 @@ def daily_traffic(visits: Visits, until: int) -> Ints:  # (days, 2)
     user_days = owners_of(visits.offsets)[recent] * TRAFFIC_DAYS + ages[recent]
     counts = [
         np.bincount(own % TRAFFIC_DAYS, minlength=n_days)
-        for own in (user_days, np.unique(user_days))
+        for own in (user_days, distinct(user_days))
     ]
     return np.column_stack(counts)[::-1]

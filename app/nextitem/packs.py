@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from app.arrays import Bools, Ints, owners_of
-from app.nextitem.statistics import Openings
+from app.nextitem.openings import Openings
 from app.sessions.content import session_starts
 
 SessionKind = Literal["content", "time", "none"]

@@ -7,15 +7,42 @@ to: its own, those that tend to follow them, and those that tend to share users 
 """
 
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Floats, Ints, dot, unit
+from app.arrays import Floats, Ints, dot, first_times, unit
 
 HISTORY_LENGTH, LINKED_HISTORY = 500, 60
 # How much of its weight an item keeps with each later event in the history.
 LAST, LATELY, LASTING = 0.4, 0.85, 0.99
-N_SIGNALS = 6
+PADDING = -1
+
+
+class Signal(NamedTuple):
+    """Items that a history points to, and how strongly. One may be named several times."""
+
+    items: Ints  # (histories, places)
+    amounts: Floats  # (histories, places); 0 in padding
+
+
+@cache
+def _fading(kept: float) -> Floats:
+    weights = kept ** np.arange(HISTORY_LENGTH)
+    return np.where(weights > 1e-12, weights, 0).astype(np.float32)
+
+
+def _recalled(histories: Ints, kept: float, depth: int = HISTORY_LENGTH) -> Signal:
+    items = histories[:, :depth]
+    return Signal(items, (items != PADDING) * _fading(kept)[: items.shape[1]])
+
+
+def _without_repeats(histories: Ints) -> Ints:
+    owners = np.arange(len(histories)).repeat(histories.shape[1])
+    is_new = first_times(owners, histories.ravel()).reshape(histories.shape)
+    places = np.argsort(~is_new, axis=1, kind="stable")[:, :LINKED_HISTORY]
+    return np.where(is_new, histories, PADDING)[np.arange(len(histories))[:, None], places]
 
 
 @dataclass(frozen=True)
@@ -25,14 +52,19 @@ class Links:
     items: Ints  # (items, links)
     chances: Floats  # (items, links) of the other item, given this one; 0 in padding
 
-    def reach(self, history: Ints, weights: Floats, n_items: int) -> Floats:  # (items,)
-        chances = self.chances[history] * (weights / weights.sum())[:, None]
-        return np.bincount(self.items[history].ravel(), chances.ravel(), n_items).astype(np.float32)
+    def reach(self, sources: Signal) -> Signal:
+        weights = sources.amounts / (sources.amounts.sum(axis=1, keepdims=True) + 1e-9)
+        items = self.items.take(sources.items, axis=0)
+        chances = self.chances.take(sources.items, axis=0) * weights[:, :, None]
+        return Signal(items.reshape(len(items), -1), chances.reshape(len(items), -1))
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """What the log says about items, up to some moment."""
+    """What the log says about items, up to some moment.
+
+    Histories are rows of items, newest first, filled out with PADDING.
+    """
 
     shares: Floats  # (items,) of all openings
     follows: Links
@@ -40,36 +72,34 @@ class Statistics:
     contents: Floats  # (items, dimensions) from supplied vectors and text; unit length or zero
     traits: Floats  # (items, 2) how popular it is and has been lately, against a typical opening
 
-    def signals(self, history: Ints) -> Floats:  # history: newest first. Result: (signals, items)
-        n_items, ages = len(self.shares), np.arange(len(history))
-        latest = history[:LINKED_HISTORY]
-        distinct = history[np.sort(np.unique(history, return_index=True)[1])][:LINKED_HISTORY]
-        return np.array(
-            [
-                np.bincount(history, LASTING**ages, n_items),
-                np.bincount(latest, LATELY ** ages[: len(latest)], n_items),
-                np.bincount(latest[:1], minlength=n_items),
-                self.follows.reach(latest[:6], LAST ** ages[: len(latest[:6])], n_items),
-                self.together.reach(latest[:15], LATELY ** ages[: len(latest[:15])], n_items),
-                self.together.reach(distinct, LASTING ** ages[: len(distinct)], n_items),
-            ],
-            np.float32,
-        )
+    def signals(self, histories: Ints) -> list[Signal]:
+        return [
+            _recalled(histories, LASTING),
+            _recalled(histories, LATELY, LINKED_HISTORY),
+            _recalled(histories, LAST, 1),
+            self.follows.reach(_recalled(histories, LAST, 6)),
+            self.together.reach(_recalled(histories, LATELY, 15)),
+            self.together.reach(_recalled(_without_repeats(histories), LASTING)),
+        ]
 
-    def interests(self, history: Ints) -> tuple[Floats, Floats]:
-        """Lasting and latest content (2, dimensions), and the user's leanings (3,)."""
-        weights = np.array([[LASTING], [LAST]], np.float32) ** np.arange(
-            len(history), dtype=np.float32
-        )
-        leanings = weights[0] @ self.traits[history] / (weights[0].sum() + 3)
-        return unit(weights @ self.contents[history]), np.append(leanings, np.log(len(history)) / 3)
+    def interests(self, histories: Ints) -> tuple[Floats, Floats]:
+        """Lasting and latest content (histories, 2, dimensions), and leanings (histories, 3)."""
+        weights = np.stack([_recalled(histories, kept).amounts for kept in (LASTING, LAST)], axis=1)
+        traits = (weights[:, :1] @ self.traits.take(histories, axis=0))[:, 0]
+        traits /= weights[:, 0].sum(axis=1, keepdims=True) + 3
+        lengths = np.maximum((histories != PADDING).sum(axis=1, keepdims=True), 1)
+        leanings = np.hstack([traits, np.log(lengths, dtype=np.float32) / 3])
+        return unit(weights @ self.contents.take(histories, axis=0)), leanings
 
 
-def rule_features(signals: Floats, shares: Floats, history_length: Ints | int) -> Floats:
-    """(..., features) from signals (signals, ...). All are 0 for an item that nothing links to."""
+def rule_features(signals: Floats, shares: Floats, leanings: Floats) -> Floats:
+    """(histories, items, features) from each signal's totals (signals, histories, items).
+
+    All are 0 for an item that nothing links to.
+    """
     lasting, lately, is_last, *linked = signals
     seen, lifts = (lasting > 0).astype(np.float32), [chance / shares for chance in linked]
-    experience = np.log(history_length, dtype=np.float32) / 3
+    experience = leanings[:, -1:]
     own = [
         seen,
         seen * experience,
@@ -80,6 +110,20 @@ def rule_features(signals: Floats, shares: Floats, history_length: Ints | int) -
     ]
     links = [np.log1p(scale * lift) for lift in lifts for scale in (0.3, 10)]
     return np.stack([*own, *links, *(link * seen for link in links[::2])], axis=-1)
+
+
+def _totals(signals: list[Signal], n_items: int) -> tuple[Ints, Floats]:
+    """The items that one history's signals name, and the totals (signals, 1, items) of each."""
+    named = [signal.items[0].astype(np.intp) for signal in signals]
+    is_named, places = np.zeros(n_items, bool), np.empty(n_items, np.intp)
+    is_named[np.concatenate(named)] = True
+    linked = np.flatnonzero(is_named)
+    places[linked] = np.arange(len(linked))
+    totals = [
+        np.bincount(places[items], signal.amounts[0], len(linked))
+        for items, signal in zip(named, signals, strict=True)
+    ]
+    return linked, np.array(totals, np.float32)[:, None]
 
 
 @dataclass(frozen=True)
@@ -98,14 +142,11 @@ class QuickModel:
         logits[:n_known] = self.appeal
         history = history[history < n_known][::-1][:HISTORY_LENGTH]
         if len(history):
-            interests, leanings = statistics.interests(history)
+            [interests], leanings = statistics.interests(history[None])
             logits[:n_known] += dot(statistics.contents, self.interest_weights @ interests)
-            logits[:n_known] += dot(
-                statistics.traits, (leanings @ self.trait_weights).astype(np.float32)
-            )
-            signals = statistics.signals(history)
-            linked = np.flatnonzero(signals.sum(axis=0))
-            features = rule_features(signals[:, linked], statistics.shares[linked], len(history))
+            logits[:n_known] += dot(statistics.traits, leanings[0] @ self.trait_weights)
+            linked, totals = _totals(statistics.signals(history[None]), n_known)
+            [features] = rule_features(totals, statistics.shares[linked], leanings)
             logits[linked] += dot(features, self.rule_weights)
         logits -= logits.max(initial=-np.inf)
         return logits - np.log(np.exp(logits).sum() or 1)

@@ -1,57 +1,24 @@
 """Counts what the quick model needs from the log."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from app.arrays import Bools, Floats, Ints, offsets_of, owners_of
+from app.arrays import Floats, Ints, offsets_of, owners_of
+from app.nextitem.openings import Openings
 from app.nextitem.quick import Links, Statistics
-from app.sessions.visits import Visits, moments
 
 LINKS_KEPT = 100
 TOGETHER_WINDOW, FOLLOWS_WINDOW = 40, 4
 MOST_LINKED_EVENTS = 600_000
-LINK_PRIOR = (
-    5.0  # an item's links are weighed as if it had this many more users who link to nothing
-)
+# An item's links are weighed as if it had this many more users who link to nothing.
+LINK_PRIOR = 5.0
 
 
-@dataclass(frozen=True)
-class Openings:
-    """Every item opened, by user and then time."""
-
-    offsets: Ints  # (users + 1,)
-    users: Ints
-    items: Ints
-    times: Ints
-    # Time is counted in events, so that outages and the platform's pace play no part.
-    ticks: Ints  # how many events of any user came strictly earlier
-    is_first: Bools  # the user had not opened the item before
-
-    @staticmethod
-    def of(visits: Visits) -> "Openings":
-        # Visits may overlap, so their events are not always in time order.
-        order = np.argsort(
-            moments(owners_of(visits.event_offsets), visits.item_times), kind="stable"
-        )
-        items = visits.items[order].astype(np.int64)
-        return Openings.in_order(visits.event_offsets, items, visits.item_times[order])
-
-    @staticmethod
-    def in_order(offsets: Ints, items: Ints, times: Ints) -> "Openings":
-        users = owners_of(offsets)
-        _, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
-        is_first = np.zeros(len(items), bool)
-        is_first[np.unique(users * (items.max(initial=0) + 1) + items, return_index=True)[1]] = True
-        return Openings(offsets, users, items, times, (counts.cumsum() - counts)[moment], is_first)
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-
-def appeal_features(openings: Openings, now: int, n_items: int) -> Floats:  # (items + 1, features)
+def _appeal_features(openings: Openings, now: int, n_items: int) -> Floats:  # (items + 1, features)
     """Popularity at several time scales, and age. The last row is an item just opened, once."""
     past = openings.ticks < now
     items, ages = np.append(openings.items[past], n_items), np.append(now - openings.ticks[past], 1)
@@ -70,40 +37,61 @@ def appeal_features(openings: Openings, now: int, n_items: int) -> Floats:  # (i
     return np.column_stack(logs).astype(np.float32)
 
 
-def count_statistics(openings: Openings, now: int, appeal: Floats, contents: Floats) -> Statistics:
+def count_statistics(
+    openings: Openings, cuts: Sequence[int], contents: Floats
+) -> Iterator[tuple[Floats, Statistics]]:
+    """The appeal features and the statistics before each of these ascending ticks."""
     n_items = len(contents)
-    past = (openings.ticks < now) & (openings.ticks >= now - MOST_LINKED_EVENTS)
-    users, items, firsts = openings.users[past], openings.items[past], openings.is_first[past]
-    audiences = np.bincount(items[firsts], minlength=n_items)
-    shares = ((audiences + 0.5) / (audiences + 0.5).sum()).astype(np.float32)
-
-    moved = (np.diff(items, prepend=-1) != 0) | (np.diff(users, prepend=-1) != 0)
-    follows = _pairs(users[moved], items[moved], n_items, 0.5 ** np.arange(FOLLOWS_WINDOW))
+    start = min(cuts[-1] - MOST_LINKED_EVENTS, cuts[0] - MOST_LINKED_EVENTS // 2)
+    past = np.flatnonzero(openings.ticks >= start)
+    users, items = openings.users[past], openings.items[past]
+    moves = past[(np.diff(items, prepend=-1) != 0) | (np.diff(users, prepend=-1) != 0)]
+    firsts, spans = past[openings.is_first[past]], list(pairwise([start, *cuts]))
     nearness = 1 / (1 + np.arange(TOGETHER_WINDOW) / 10)
-    together = _pairs(users[firsts], items[firsts], n_items, nearness / nearness.sum())
-    links = _strongest(follows + 0.3 * follows.T, shares), _strongest(together + together.T, shares)
-    traits = appeal[:n_items, [0, 2]]
-    return Statistics(shares, *links, contents, traits - shares @ traits)
+    counted = (
+        _pairs(openings, moves, spans, n_items, 0.5 ** np.arange(FOLLOWS_WINDOW)),
+        _pairs(openings, firsts, spans, n_items, nearness / nearness.sum()),
+    )
+    for now, precedes, together in zip(cuts, *counted, strict=True):
+        audiences = np.bincount(openings.items[firsts[openings.ticks[firsts] < now]], None, n_items)
+        shares = ((audiences + 0.5) / (audiences + 0.5).sum()).astype(np.float32)
+        both_ways = precedes.T + 0.3 * precedes, together + together.T
+        appeal = _appeal_features(openings, now, n_items)
+        traits = appeal[:n_items, [0, 2]]
+        follows, shared = (_strongest(counts, shares) for counts in both_ways)
+        yield appeal, Statistics(shares, follows, shared, contents, traits - shares @ traits)
 
 
-def _pairs(users: Ints, items: Ints, n_items: int, weights: Floats) -> sparse.csr_array:
-    """(items, items): weights[k] for each time that one came k + 1 places after the other."""
-    # Each event's window of later ones is a row, and a product adds the rows up by item. That
-    # needs no sort, unlike a list of pairs.
-    window, n = len(weights), len(items)
-    later_users, later_items = (
-        sliding_window_view(np.append(own, [-1] * (window + 1)).astype(np.int32)[1:], window)[:n]
-        for own in (users, items)
+def _pairs(
+    openings: Openings, events: Ints, spans: list[tuple[int, int]], n_items: int, weights: Floats
+) -> Iterator[sparse.csr_array]:
+    """(items, items) up to each span's end: weights[k] whenever the column's item came k + 1 of
+    these events before the row's.
+    """
+    items, ticks, window = (
+        openings.items[events].astype(np.int32),
+        openings.ticks[events],
+        len(weights),
     )
-    same = later_users == users[:, None].astype(np.int32)
-    amounts = np.broadcast_to(weights.astype(np.float32), same.shape)[same]
-    offsets = offsets_of(same.sum(axis=1)).astype(np.int32)
-    windows = sparse.csr_array((amounts, later_items[same], offsets), (n, n_items))
-    by_item = sparse.csc_array(
-        (np.ones(n, np.float32), items.astype(np.int32), np.arange(n + 1, dtype=np.int32)),
-        (n_items, n),
-    )
-    return by_item.tocsr() @ windows
+    counts = np.bincount(openings.users[events])
+    depths = np.minimum(np.arange(len(events)) - offsets_of(counts)[:-1].repeat(counts), window)
+    earlier = sliding_window_view(np.pad(items, (window, 0)), window)
+    total = sparse.csr_array((n_items, n_items), dtype=np.float32)
+    for start, stop in spans:
+        # Each event's window of earlier ones is a row, and a product adds the rows up by item.
+        # That needs no sort, unlike a list of pairs.
+        own = np.flatnonzero((ticks >= start) & (ticks < stop))
+        real = np.arange(window, dtype=np.int8)[::-1] < depths[own, None].astype(np.int8)
+        amounts = np.broadcast_to(weights[::-1].astype(np.float32), real.shape)[real]
+        offsets, rows = (
+            offsets_of(depths[own]).astype(np.int32),
+            np.arange(len(own) + 1, dtype=np.int32),
+        )
+        windows = sparse.csr_array((amounts, earlier[own][real], offsets), (len(own), n_items))
+        by_item = sparse.csc_array(
+            (np.ones(len(own), np.float32), items[own], rows), (n_items, len(own))
+        )
+        yield (total := total + by_item.tocsr() @ windows)
 
 
 def _strongest(counts: sparse.csr_array, shares: Floats) -> Links:

@@ -7,16 +7,18 @@ import numpy as np
 import torch
 
 from app import times
-from app.evaluation.splits import latest
 from app.generation import to_arrays
-from app.refit.loading import Progress, load_log
+from app.learning.descriptions import place_items
+from app.learning.sequences import train_transformer
+from app.refit.loading import active_last, load_visits, read_descriptions
 from app.refit.schedule import training_is_due
-from app.refit.sequences import train_transformer
-from app.refit.shared import place_items
+from app.refit.worker import Progress
 from app.sessions.content import labels_of
+from app.sessions.splits import latest
 from app.settings import Settings
 from app.store import generations
 from app.store.database import Database
+from app.store.fits import active_users
 from app.store.jobs import Lease, job_state
 from app.store.users import group_numbers
 
@@ -43,10 +45,11 @@ class NextJob:
         generation_id = generations.begin_generation(lease, kind)
         with self._database.read() as connection:
             ticket = job_state(connection, self.name).requested
-            log = load_log(connection, rules, progress, most_rows=3 * MOST_EVENTS)
-            visits = latest(log.visits, MOST_EVENTS)
+            roster, items = active_users(connection), read_descriptions(connection)
+            chosen = roster.take(active_last(roster, 3 * MOST_EVENTS))
+            visits = latest(load_visits(connection, chosen, rules), MOST_EVENTS)
             groups = group_numbers(connection, visits.user_keys)
-        items, labels = log.items, log.items.first_categories
+        labels = items.first_categories
         if kind == "content" and (labels < 0).any():
             vectors = place_items(items, visits, None)
             labels = labels_of(labels, vectors, items.topic_centres(vectors))
@@ -62,7 +65,7 @@ class NextJob:
         )
         generations.save_arrays(lease, generation_id, to_arrays(trained))
         with lease.write() as connection:
-            rows = int(log.roster.log_rows.sum())
+            rows = int(roster.log_rows.sum())
             generations.serve_generation(connection, lease, generation_id, log_rows=rows)
             lease.set(connection, answered=ticket, fulfilled=ticket, last_error=None)
         logger.info("trained", extra={"generation": generation_id, **asdict(trained.verdict)})

@@ -6,32 +6,27 @@ import time
 from dataclasses import asdict, replace
 
 import numpy as np
-import torch
 from sqlalchemy import Connection
 
 from app import times
-from app.generation import to_arrays, user_model_type
-from app.insight.experiments import compare_arms
-from app.refit.estimators import UserFitter
-from app.refit.isolation import Outcome, fit_apart
-from app.refit.loading import Progress, load_log, shards_of
+from app.generation import to_arrays
+from app.learning.estimators import UserFitter
+from app.refit.building import Build
+from app.refit.fleet import Fleet, Site
+from app.refit.isolation import fit_apart
+from app.refit.loading import shards_of
 from app.refit.schedule import generation_is_due
-from app.refit.shards import Fleet, ThisProcess
-from app.refit.shared import learn_shared
+from app.refit.tasks import fit_rows
+from app.refit.worker import Progress
 from app.serving.snapshot import Snapshot, refreshed
 from app.sessions.clock import Clock
-from app.settings import Settings
 from app.store import fits, generations
-from app.store.assignments import read_assignments
-from app.store.database import Database
-from app.store.fits import Fit, Roster
-from app.store.items import catalogue_state
-from app.store.jobs import Lease, job_state, request_generation
+from app.store.fits import Roster
+from app.store.jobs import Lease, request_generation
 from app.store.log import read_visits
 
 PENDING_USERS_PER_ROUND = 5_000
 PENDING_TURN_SECONDS, PENDING_REST_FACTOR = 3, 5
-SAMPLE_BYTES = 12_000_000  # of the models that the typical user and the forecast come from
 
 logger = logging.getLogger(__name__)
 
@@ -39,19 +34,13 @@ logger = logging.getLogger(__name__)
 class ReturnsJob:
     name = "returns"
 
-    def __init__(
-        self,
-        database: Database,
-        settings: Settings,
-        device: torch.device,
-        fleet: Fleet | None = None,
-    ) -> None:
-        self._database, self._rules, self._device = database, settings.visit_rules, device
-        self._recipe = json.dumps([settings.estimator, asdict(self._rules)], sort_keys=True)
+    def __init__(self, site: Site, estimator: str, fleet: Fleet) -> None:
+        self._database, self._rules, self._device = site
+        self._recipe = json.dumps([estimator, asdict(self._rules)], sort_keys=True)
         # Checked only until it has matched once, or two differently set workers would never rest.
         self._recipe_to_check: str | None = self._recipe
-        self._snapshot, self._fleet = Snapshot(), fleet or ThisProcess()
-        self._pooled = settings.estimator == "pooled"
+        self._snapshot, self._fleet = Snapshot(), fleet
+        self._pooled = estimator == "pooled"
         # A generation, and its clock up to the latest visit.
         self._clock_of = 0
         self._clock = Clock()
@@ -94,7 +83,7 @@ class ReturnsJob:
         estimator = replace(generation.estimator, clock=self._clock)
         fitter = UserFitter(estimator, snapshot.catalogue.vectors, self._device)
         outcome = fit_apart(fitter, visits)
-        batch = self._fits(roster, outcome, can_keep_last=True)
+        batch = fit_rows(self._database, roster, outcome, snapshot.generation_id)
         with lease.write() as connection:
             fits.save_fits(connection, snapshot.generation_id, batch)
             fits.mark_fitted(connection, snapshot.generation_id, roster.keys.tolist())
@@ -119,75 +108,33 @@ class ReturnsJob:
         next_turn = time.monotonic() + PENDING_TURN_SECONDS
 
         def progress(stage: str, done: int, total: int) -> None:
-            """A large generation takes minutes, so changed users get a turn between its steps."""
+            """A large generation takes minutes, so changed users get a turn now and then."""
             nonlocal next_turn
             report(stage, done, total)
             if (started := time.monotonic()) > next_turn:
+                lease.note()  # a worker that has lost the job stops here
                 refitted_meanwhile.update(self.refit_pending(lease))
                 next_turn = time.monotonic() + max(
                     PENDING_TURN_SECONDS, PENDING_REST_FACTOR * (time.monotonic() - started)
                 )
 
-        generation_id = generations.begin_generation(lease, self._recipe)
         with self._database.read() as connection:
-            ticket = job_state(connection, self.name).requested
-            assigned = read_assignments(connection)
             self._snapshot = refreshed(self._snapshot, connection)
-            state, log = catalogue_state(connection), load_log(connection, self._rules, progress)
-
-        roster, items, visits, served = log.roster, log.items, log.visits, self._snapshot.generation
-        previous = served.item_vectors if served else None
-        shared = learn_shared(
-            items, visits, previous, self._pooled, self._rules.gap, self._device, progress
-        )
-        fitter = shared.fitter(self._device)
-        model_type = user_model_type(shared.item_vectors.shape[1])
-        same_space = bool(
-            served and served.space == state.space and served.typical.dtype == model_type
-        )
-
-        failures: dict[int, str] = {}
-        stride = 1 + len(visits) * model_type.itemsize // SAMPLE_BYTES
-        sample, fitted, shards = [], 0, shards_of(roster, shared.item_vectors.shape[1])
-        for shard, outcome in self._fleet.fit(fitter, shards, visits):
-            failures |= outcome.failures
-            sample += list(outcome.models.values())[::stride]
-            batch = self._fits(shard, outcome, can_keep_last=same_space)
-            with lease.write() as connection:
-                fits.save_fits(connection, generation_id, batch)
-            progress("fitting", fitted := fitted + len(shard.keys), len(roster.keys))
-
-        models = np.frombuffer(b"".join(sample), model_type)
-        arms = compare_arms(assigned, visits, fitter.horizon, self._rules.gap)
-        generation = shared.generation(
-            state.space, models, visits, json.dumps([*map(asdict, arms)])
-        )
-        generations.save_arrays(lease, generation_id, to_arrays(generation))
+        generation_id = generations.begin_generation(lease, self._recipe)
+        with self._fleet.crew() as crew:
+            build = Build(crew, self._database, generation_id, progress)
+            built = build.run(self._snapshot, self._pooled, self._rules.gap)
+        generations.save_arrays(lease, generation_id, to_arrays(built.generation))
         with lease.write() as connection:
             # The new fits of those refitted meanwhile may be behind, so they are pending again.
             fits.mark_fitted(connection, generation_id, list(refitted_meanwhile), all_pending=True)
-            facts = {"catalogue_version": state.version, "log_rows": int(roster.log_rows.sum())}
-            generations.serve_generation(
-                connection, lease, generation_id, space=state.space, **facts
-            )
-            lease.set(connection, answered=ticket, fulfilled=ticket, last_error=_describe(failures))
-        logger.info("published", extra={"generation": generation_id, "users": len(roster.keys)})
+            generations.serve_generation(connection, lease, generation_id, **built.facts)
+            error = _describe(built.failures)
+            lease.set(connection, answered=built.ticket, fulfilled=built.ticket, last_error=error)
+        logger.info("published", extra={"generation": generation_id, "users": built.users})
         self._recipe_to_check = None
         generations.drop_other_generations(lease, generation_id)
         fits.drop_other_fits(lease, generation_id)
-
-    def _fits(self, roster: Roster, outcome: Outcome, can_keep_last: bool) -> list[Fit]:
-        """A row for every user. One whose fit failed keeps the model that is being served."""
-        last = {}
-        if outcome.failures and can_keep_last:
-            with self._database.read() as connection:
-                rows = fits.read_fits(connection, self._snapshot.generation_id, [*outcome.failures])
-            last = {row.user_key: (row.fitted_at, row.model) for row in rows}
-        now = times.now()
-        return [
-            Fit(key, version, *last.get(key, (now, outcome.models.get(key))))
-            for key, version in zip(roster.keys.tolist(), roster.versions.tolist(), strict=True)
-        ]
 
 
 def _describe(failures: dict[int, str]) -> str | None:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
@@ -11,6 +11,8 @@ from app.store.jobs import LEASE_SECONDS, Lease, LeaseLost, claim, job_state
 
 POLL_SECONDS = 0.25
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1.0, 10.0
+
+Progress = Callable[[str, int, int], None]  # stage, steps done, steps in all
 
 logger = logging.getLogger(__name__)
 

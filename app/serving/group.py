@@ -11,6 +11,7 @@ import numpy as np
 
 from app import times
 from app.arrays import Floats, Ints
+from app.nextitem.openings import Openings
 from app.nextitem.packs import (
     LEAST_GROUP,
     OWN_EVENTS,
@@ -20,7 +21,6 @@ from app.nextitem.packs import (
     circle_count,
     in_time_order,
 )
-from app.nextitem.statistics import Openings
 from app.nextitem.trained import Trained
 from app.serving.profile import Profile
 from app.sessions.content import NO_LABEL

@@ -6,7 +6,7 @@ import numpy as np
 
 from app import times
 from app.generation import Generation
-from app.nextitem.statistics import Openings
+from app.nextitem.openings import Openings
 from app.records import VECTOR_TYPE
 from app.serving.memory import Memory
 from app.serving.profile import read_profile

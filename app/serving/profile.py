@@ -54,7 +54,8 @@ def read_profiles(
     if generation and by_key:
         for fit in read_fits(connection, generation_id, list(by_key)):
             profile = by_key[fit.user_key]
-            profile.model, profile.fitted_at = generation.user_model(fit.model), fit.fitted_at
+            if fit.model:
+                profile.model, profile.fitted_at = generation.user_model(fit.model), fit.fitted_at
     return profiles
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from app import times
-from app.arrays import Floats, Ints, owners_of, sum_runs
+from app.arrays import Floats, Ints, distinct, owners_of, sum_runs
 from app.sessions.visits import Visits, moments
 
 HOURS_A_WEEK = 168
@@ -26,6 +26,11 @@ class Clock:
     newest: int = 0  # the last visit that it has seen
     longest_silence: float = np.inf  # days; a longer one after `newest` is an outage
     visit_gap: int = -1  # negative if it runs on during visits
+
+    @property
+    def horizon(self) -> int:
+        """Observation ends with the log's newest event, and never after the present."""
+        return min(self.newest, times.now())
 
     def read(self, instants: Ints) -> Floats:  # days
         days = self.rhythm_days(instants)
@@ -44,7 +49,7 @@ class Clock:
 
     def extended(self, visit_starts: Ints) -> "Clock":
         """The clock after later visits, with any outage between them."""
-        later = np.unique(np.append(visit_starts[visit_starts > self.newest], self.newest))
+        later = distinct(np.append(visit_starts[visit_starts > self.newest], self.newest))
         silent = np.diff(self.rhythm_days(later)) > self.longest_silence
         outages = np.concatenate([self.outages, _between(later, silent)])
         return replace(self, outages=outages, newest=int(later[-1]))
@@ -72,7 +77,7 @@ class Clock:
 def learn_clock(visits: Visits, gap: int) -> Clock:
     # Every event counts as a sign of life, but only the start of a visit says when people come.
     active = (
-        np.unique(np.concatenate([visits.starts, visits.item_times]) // times.SECOND) * times.SECOND
+        distinct(np.concatenate([visits.starts, visits.item_times]) // times.SECOND) * times.SECOND
     )
     if len(active) < 2:
         return Clock(newest=visits.newest, longest_silence=30.0, visit_gap=gap)
@@ -90,7 +95,7 @@ def _between(instants: Ints, chosen: np.ndarray) -> Ints:
 
 
 def _with_outages(clock: Clock, starts: Ints, active: Ints, shortest: float) -> Clock:
-    starts = np.unique(starts)
+    starts = distinct(starts)
     silences = np.diff(clock.rhythm_days(starts))
     if len(silences) < 2:
         return replace(clock, longest_silence=30.0)

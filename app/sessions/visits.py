@@ -38,13 +38,6 @@ class Visits:
         """The summed weight of each item's events."""
         return np.bincount(self.items, self.weights, n_items).astype(np.float64)
 
-    def of_users(self, keys: Ints) -> "Visits":
-        """Those of these users who have any. The keys are an ascending range."""
-        first, last = np.searchsorted(
-            self.user_keys, [keys.min(initial=2**62), keys.max(initial=0) + 1]
-        )
-        return self.take(np.arange(first, last))
-
     def take(self, users: Ints) -> "Visits":
         visits, offsets = take_runs(self.offsets, users)
         events, item_offsets = take_runs(self.item_offsets, visits)

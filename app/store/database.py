@@ -1,11 +1,13 @@
 """Connections and transactions on SQLite and PostgreSQL."""
 
+import json
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -138,7 +140,9 @@ def _postgresql_engine(url: URL) -> Engine:
 
 def _sqlite_engine(url: URL) -> Engine:
     options = {"timeout": BUSY_SECONDS, "isolation_level": None}
-    engine = _engine(url, pool_size=6, max_overflow=40, pool_use_lifo=True, connect_args=options)
+    pool = {"pool_size": 6, "max_overflow": 40, "pool_use_lifo": True}
+    serialise = partial(json.dumps, ensure_ascii=False)
+    engine = _engine(url, connect_args=options, json_serializer=serialise, **pool)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:

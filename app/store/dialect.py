@@ -1,16 +1,19 @@
 """The SQL that SQLite and PostgreSQL spell differently."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
 from sqlalchemy import (
     ARRAY,
+    JSON,
     ColumnElement,
     Connection,
     Executable,
+    LargeBinary,
+    Select,
     Table,
+    Text,
     any_,
     bindparam,
     func,
@@ -33,20 +36,60 @@ def clock(connection: Connection) -> ColumnElement[int]:
     return literal_column("CAST(extract(epoch FROM clock_timestamp()) * 1e6 AS BIGINT)")
 
 
+def prepared(build: Callable[..., Executable]) -> Callable[..., Executable]:
+    """Build a query once for each dialect and arguments: that takes longer than a small read."""
+    built: dict[Hashable, Executable] = {}
+
+    def query(connection: Connection, *arguments: Hashable) -> Executable:
+        if (key := (connection.dialect.name, arguments)) not in built:
+            built[key] = build(connection, *arguments)
+        return built[key]
+
+    return query
+
+
 def among(
-    connection: Connection, column: ColumnElement[Any], values: Iterable[int | str]
+    connection: Connection, column: ColumnElement[Any], values: Iterable[int | str] | str
 ) -> ColumnElement[bool]:
-    """`column IN values` with one bound parameter, however many values there are."""
+    """`column IN values` with one bound parameter. A string names a list that is bound later."""
+    name, value = (values, []) if isinstance(values, str) else (None, list(values))
     if _is_sqlite(connection):
-        listed = func.json_each(json.dumps(list(values), ensure_ascii=False)).table_valued("value")
+        listed = func.json_each(bindparam(name, value, type_=JSON)).table_valued("value")
         return column.in_(select(listed.c.value))
-    return column == any_(bindparam(None, list(values), type_=ARRAY(column.type)))
+    return column == any_(bindparam(name, value, type_=ARRAY(column.type)))
 
 
-def plain_rows(connection: Connection, query: Executable) -> list[Any]:
+def plain_rows(connection: Connection, query: Executable, **parameters: Any) -> list[Any]:
     """The driver's own tuples, which cost half as much as SQLAlchemy's rows."""
-    with connection.execute(query) as result:
+    with connection.execute(query, parameters) as result:
         return list(result.cursor.fetchall())
+
+
+def joined_columns(
+    connection: Connection, rows: Select[*tuple[Any, ...]], table: Table
+) -> Executable:
+    """One row, with each column as one text: numbers between commas, and bytes in hex.
+
+    That is several times faster to read than the rows, and other threads can run meanwhile.
+    Values come in the order of the table's primary key.
+    """
+    if _is_sqlite(connection):  # which stores the rows in that order
+        return rows.with_only_columns(
+            *(
+                func.group_concat(func.hex(column), "")
+                if isinstance(column.type, LargeBinary)
+                else func.group_concat(column)
+                for column in rows.selected_columns
+            )
+        )
+    return select(
+        *(
+            func.string_agg(func.encode(column, "hex"), "")
+            if isinstance(column.type, LargeBinary)
+            else func.string_agg(column.cast(Text), ",")
+            for column in rows.order_by(*table.primary_key).subquery().c
+        )
+    )
 
 
 def insert_rows(

@@ -1,21 +1,30 @@
 """Each user's fitted model, and which users are waiting for one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, delete, func, select, true, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    bindparam,
+    delete,
+    func,
+    select,
+    true,
+    update,
+)
 
 from app.arrays import Ints
-from app.store.database import AnyRow
-from app.store.dialect import among, insert_rows
+from app.store.dialect import among, insert_rows, plain_rows, prepared
 from app.store.jobs import Lease
 from app.store.tables import fits, generations, users
 
 PENDING = users.c.pending == true()
-_USERS_PER_SWEEP = 20_000
+_USERS_PER_PAGE = 20_000
 
 
 class Fit(NamedTuple):
@@ -32,27 +41,38 @@ class Roster:
     keys: Ints
     versions: Ints
     log_rows: Ints
+    events: Ints
     new_rows: Ints  # stored since their last fit
     last_event_at: Ints
 
+    @property
+    def sizes(self) -> Ints:
+        """What each user's log costs to hold: an arrival may have many items, or none."""
+        return np.maximum(self.log_rows, self.events)
+
     def take(self, chosen: Ints) -> "Roster":
-        return Roster(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        return Roster(*(column[chosen] for column in vars(self).values()))
 
 
-def _roster(connection: Connection, condition: ColumnElement[bool], limit: int | None) -> Roster:
+def _roster(connection: Connection, condition: ColumnElement[bool], limit: int) -> Roster:
     query = select(
         users.c.key,
         users.c.version,
         users.c.log_rows,
+        users.c.events,
         users.c.version - users.c.fitted_version,
         func.coalesce(users.c.last_event_at, 0),
     )
-    rows = connection.execute(query.where(condition).order_by(users.c.key).limit(limit))
-    return Roster(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 5).T)
+    rows = plain_rows(connection, query.where(condition).order_by(users.c.key).limit(limit))
+    return Roster(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 6).T)
 
 
 def active_users(connection: Connection) -> Roster:
-    return _roster(connection, users.c.version > 0, None)
+    pages = [_roster(connection, users.c.version > 0, _USERS_PER_PAGE)]
+    while len(keys := pages[-1].keys) == _USERS_PER_PAGE:
+        later = (users.c.version > 0) & (users.c.key > int(keys[-1]))
+        pages.append(_roster(connection, later, _USERS_PER_PAGE))
+    return Roster(*map(np.concatenate, zip(*(vars(page).values() for page in pages), strict=True)))
 
 
 def pending_users(connection: Connection, after_key: int, limit: int) -> Roster:
@@ -64,10 +84,15 @@ def pending_rows(connection: Connection) -> int:
     return int(connection.scalar(select(waiting).where(PENDING)) or 0)
 
 
-def read_fits(connection: Connection, generation: int, user_keys: list[int]) -> Sequence[AnyRow]:
-    chosen = among(connection, fits.c.user_key, user_keys)
-    query = select(fits).where(chosen, fits.c.generation == generation, fits.c.model.is_not(None))
-    return connection.execute(query).all()
+@prepared
+def _fits_query(connection: Connection) -> Executable:
+    chosen = among(connection, fits.c.user_key, "keys"), fits.c.generation == bindparam("served")
+    return select(*fits.c[Fit._fields]).where(*chosen, fits.c.model.is_not(None))
+
+
+def read_fits(connection: Connection, generation: int, user_keys: list[int]) -> list[Fit]:
+    rows = plain_rows(connection, _fits_query(connection), keys=user_keys, served=generation)
+    return list(map(Fit._make, rows))
 
 
 def _lock(connection: Connection, condition: ColumnElement[bool]) -> set[int]:
@@ -80,7 +105,9 @@ def save_fits(connection: Connection, generation: int, batch: Sequence[Fit]) -> 
     alive = _lock(connection, among(connection, users.c.key, [fit.user_key for fit in batch]))
     rows = [(generation, *fit) for fit in batch if fit.user_key in alive]
     replace = ", ".join(f"{name} = excluded.{name}" for name in Fit._fields[1:])
-    tail = f"ON CONFLICT (user_key, generation) DO UPDATE SET {replace}"
+    # A shard that Dask gave up on may still finish, after its users have been refitted.
+    newer = "fits.version <= excluded.version"
+    tail = f"ON CONFLICT (user_key, generation) DO UPDATE SET {replace} WHERE {newer}"
     insert_rows(connection, fits, ("generation", *Fit._fields), rows, tail)
 
 
@@ -108,7 +135,7 @@ def drop_other_fits(lease: Lease, served: int) -> None:
     while after < last_key:
         with lease.write() as connection:
             ahead = select(fits.c.user_key).where(fits.c.user_key > after).order_by(fits.c.user_key)
-            until = connection.scalar(ahead.offset(_USERS_PER_SWEEP).limit(1)) or last_key
+            until = connection.scalar(ahead.offset(_USERS_PER_PAGE).limit(1)) or last_key
             swept = fits.c.user_key.between(after, until)
             connection.execute(delete(fits).where(swept, fits.c.generation != served))
         after = until

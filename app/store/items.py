@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, func, or_, select, update
+from sqlalchemy import Connection, Executable, func, or_, select, update
 
 from app import times
 from app.arrays import Ints
 from app.records import VECTOR_TYPE, InvalidRow, Item
 from app.store.database import AnyRow, Database
-from app.store.dialect import among, insert_rows, plain_rows
+from app.store.dialect import among, insert_rows, plain_rows, prepared
 from app.store.tables import catalogue, items
 
 _DESCRIPTION = ("title", "categories", "vector")
@@ -30,9 +30,13 @@ def _lock_catalogue(connection: Connection) -> AnyRow:
     return connection.execute(select(catalogue).with_for_update()).one()
 
 
+@prepared
+def _keys_query(connection: Connection) -> Executable:
+    return select(items.c.item_id, items.c.key).where(among(connection, items.c.item_id, "ids"))
+
+
 def _keys(connection: Connection, item_ids: Collection[str]) -> dict[str, int]:
-    query = select(items.c.item_id, items.c.key).where(among(connection, items.c.item_id, item_ids))
-    return dict(plain_rows(connection, query))
+    return dict(plain_rows(connection, _keys_query(connection), ids=list(item_ids)))
 
 
 def ensure_items(connection: Connection, item_ids: set[str]) -> tuple[dict[str, int], bool]:

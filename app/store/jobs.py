@@ -14,6 +14,7 @@ from app.store.dialect import clock, end_if_stalled
 from app.store.tables import jobs
 
 LEASE_SECONDS, STALLED_SECONDS = 20, 10
+_SERVED = select(jobs.c.name, jobs.c.generation)
 
 
 class LeaseLost(Exception):
@@ -75,4 +76,4 @@ def request_generation(database: Database, job: str) -> int:
 
 
 def served_generations(connection: Connection) -> dict[str, int]:
-    return dict(connection.execute(select(jobs.c.name, jobs.c.generation)).all())
+    return dict(connection.execute(_SERVED).all())

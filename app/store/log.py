@@ -1,16 +1,16 @@
 """Reads the log back as visits."""
 
-from itertools import chain
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Table, case, func, literal, select
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Connection, Executable, Table, case, func, select
 
 from app import times
 from app.arrays import Ints, offsets_of
 from app.sessions.log import Arrivals, Events, VisitRules
 from app.sessions.visits import Visits, cut_visits
-from app.store.dialect import among, plain_rows
+from app.store.dialect import among, joined_columns, plain_rows, prepared
 from app.store.tables import arrivals, events, users
 
 
@@ -31,40 +31,52 @@ def newest_users(connection: Connection, most_events: int) -> Ints:
     return keys[offsets_of(counts)[:-1] < most_events]
 
 
-def _rows(
-    connection: Connection, table: Table, user_keys: Ints, *columns: ColumnElement[Any]
-) -> list[Any]:
+def _joined(connection: Connection, table: Table, *columns: ColumnElement[Any]) -> Executable:
     # Identity order settles ties in time the same way whatever order the rows arrived in.
-    query = (
-        select(table.c.user_key, table.c.time, *columns)
-        .where(among(connection, table.c.user_key, user_keys.tolist()))
-        .order_by(table.c.user_key, table.c.identity)
+    rows = select(table.c.user_key, table.c.time, *columns)
+    return joined_columns(
+        connection, rows.where(among(connection, table.c.user_key, "keys")), table
     )
-    return plain_rows(connection, query)
+
+
+@prepared
+def _events_query(connection: Connection, *type_weights: tuple[str, float]) -> Executable:
+    by_type = [case(dict(type_weights), value=events.c.event_type)] if type_weights else []
+    weight, duration = (
+        func.coalesce(events.c.weight, *by_type, 1),
+        func.coalesce(events.c.duration, 0),
+    )
+    return _joined(connection, events, events.c.item_key, weight, duration)
+
+
+@prepared
+def _arrivals_query(connection: Connection) -> Executable:
+    items, weights = arrivals.c.item_keys, arrivals.c.weights
+    duration = func.coalesce(arrivals.c.ended_at - arrivals.c.time, 0)
+    sizes = func.length(items), func.coalesce(func.length(weights), 0)
+    return _joined(connection, arrivals, duration, *sizes, items, weights)
+
+
+def _numbers(text: str | None, kind: type = np.int64) -> NDArray[Any]:
+    return np.fromstring(text or "", kind, sep=",")
 
 
 def _read_events(connection: Connection, user_keys: Ints, type_weights: dict[str, float]) -> Events:
-    by_type = (
-        case(type_weights, value=events.c.event_type, else_=1.0) if type_weights else literal(1.0)
-    )
-    weight, duration = func.coalesce(events.c.weight, by_type), func.coalesce(events.c.duration, 0)
-    rows = _rows(connection, events, user_keys, events.c.item_key, weight, duration)
-    table = np.fromiter(chain.from_iterable(rows), np.float64, 5 * len(rows)).reshape(-1, 5)
-    table = table[table[:, 3] > 0]
-    keys, starts, items = table[:, :3].astype(np.int64).T
-    ends = starts + np.rint(table[:, 4] * times.SECOND).astype(np.int64)
-    return Events(keys, starts, ends, items, table[:, 3])
+    query = _events_query(connection, *type_weights.items())
+    [columns] = plain_rows(connection, query, keys=user_keys.tolist())
+    keys, starts, items = map(_numbers, columns[:3])
+    weights, durations = (_numbers(text, float) for text in columns[3:])
+    ends = starts + np.rint(durations * times.SECOND).astype(np.int64)
+    return Events(*(own[weights > 0] for own in (keys, starts, ends, items, weights)))
 
 
 def _read_arrivals(connection: Connection, user_keys: Ints) -> Arrivals:
-    ended_at = func.coalesce(arrivals.c.ended_at, arrivals.c.time)
-    rows = _rows(
-        connection, arrivals, user_keys, ended_at, arrivals.c.item_keys, arrivals.c.weights
+    [columns] = plain_rows(connection, _arrivals_query(connection), keys=user_keys.tolist())
+    keys, starts, durations, item_bytes, weight_bytes = map(_numbers, columns[:5])
+    items, given = (
+        np.frombuffer(bytes.fromhex(text or ""), kind)
+        for text, kind in zip(columns[5:], ("<i4", "<f8"), strict=True)
     )
-    keys, starts, ends = (np.array([row[column] for row in rows], np.int64) for column in range(3))
-    counts = np.array([len(row[3]) // 4 for row in rows], np.int64)
-    items = np.frombuffer(b"".join([row[3] for row in rows]), "<i4")
-    weights = np.ones(len(items))
-    weighted = np.repeat(np.array([row[4] is not None for row in rows], bool), counts)
-    weights[weighted] = np.frombuffer(b"".join([row[4] for row in rows if row[4]]), "<f8")
-    return Arrivals(keys, starts, ends, offsets_of(counts), items, weights)
+    counts, weights = item_bytes // items.itemsize, np.ones(len(items))
+    weights[np.repeat(weight_bytes > 0, counts)] = given
+    return Arrivals(keys, starts, starts + durations, offsets_of(counts), items, weights)

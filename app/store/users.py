@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, case, delete, func, select, update
+from sqlalchemy import Connection, bindparam, case, delete, func, select, update
 
 from app.arrays import Ints
 from app.records import User
@@ -12,6 +12,8 @@ from app.store.assignments import assign_by_caller
 from app.store.database import AnyRow
 from app.store.dialect import among, insert_rows, plain_rows
 from app.store.tables import arrivals, events, fits, generations, users
+
+_ONE_USER = select(users).where(users.c.user_id == bindparam("user_id"))
 
 
 def _lock_users(connection: Connection, user_ids: set[str]) -> dict[str, int]:
@@ -52,7 +54,7 @@ def read_columns(
 
 
 def read_user(connection: Connection, user_id: str) -> AnyRow | None:
-    return connection.execute(select(users).where(users.c.user_id == user_id)).first()
+    return connection.execute(_ONE_USER, {"user_id": user_id}).first()
 
 
 def find_last_events(connection: Connection, keys: list[int]) -> None:

@@ -7,13 +7,15 @@ import time
 from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from distributed import Client, LocalCluster
 
+from app.arrays import Floats
 from app.refit.device import choose_device
+from app.refit.fleet import Cluster, Fleet, Site, Threads
 from app.refit.returns import ReturnsJob
-from app.refit.shards import Cluster, Fleet, ThisProcess
 from app.refit.worker import holding
 from app.serving.snapshot import Snapshot, refreshed
 from app.settings import Settings
@@ -25,41 +27,41 @@ from benchmarks.postgres import throw_away_postgres
 from benchmarks.synthetic import fitted_database
 from benchmarks.table import header, row
 
+CASES = ((100_000, 20), (20_000, 400))  # users, events each
 
-def generation(
-    database: Database, fleet: Fleet | None, victim: int | None = None
-) -> tuple[float, float, np.ndarray]:
-    """Seconds in all, seconds fitting users, and their vectors. `victim` is killed part-way."""
-    lease = claim(database, "returns")
+
+class Timing(NamedTuple):
+    whole: float  # seconds
+    fitting: float  # from when the shards have all they need until the last is stored
+    vectors: Floats
+
+
+def generation(database: Database, fleet: Fleet | None, victim: int | None = None) -> Timing:
+    """In this process if there is no fleet. `victim` is killed after the first shard's fit."""
+    settings, lease = Settings(), claim(database, "returns")
     assert lease is not None
-    started, marks, victims = time.monotonic(), {}, [victim] if victim else []
+    site = Site(database, settings.visit_rules, choose_device("cpu"))
+    marks, victims = [], [victim] if victim else []
 
-    class Timed:
-        def fit(self, *arguments):  # type: ignore[no-untyped-def]
-            marks["start"] = time.monotonic()
-            for result in (fleet or ThisProcess()).fit(*arguments):
-                yield result
-                if victims:
-                    os.kill(victims.pop(), signal.SIGKILL)
-            marks["end"] = time.monotonic()
+    def progress(stage: str, done: int, total: int) -> None:
+        if stage == "fitting":
+            marks.append(time.monotonic())
+            if done and victims:
+                os.kill(victims.pop(), signal.SIGKILL)
 
-    job = ReturnsJob(database, Settings(), choose_device("cpu"), Timed())
+    job, started = ReturnsJob(site, settings.estimator, fleet or Threads(site, 1)), time.monotonic()
     with holding(lease):
-        job.new_generation(lease)
+        job.new_generation(lease, progress)
     seconds = time.monotonic() - started
     with database.read() as connection:
         snapshot = refreshed(Snapshot(), connection)
         assert snapshot.generation is not None
         stored = dump_fits(connection, snapshot.generation_id, None)
-        vectors = np.array(
-            [snapshot.generation.user_model(model)["vectors"] for _, model, _ in stored]
-        )
-    return seconds, marks["end"] - marks["start"], vectors
+        vectors = [snapshot.generation.user_model(model)["vectors"] for _, model, _ in stored]
+    return Timing(seconds, marks[-1] - marks[0], np.array(vectors))
 
 
-def on_cluster(
-    database: Database, url: str, n_workers: int, kill: bool = False
-) -> tuple[float, float, np.ndarray]:
+def on_cluster(database: Database, url: str, n_workers: int, kill: bool = False) -> Timing:
     with (
         LocalCluster(
             n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
@@ -67,11 +69,8 @@ def on_cluster(
         Client(local) as client,
     ):
         pids = list(client.run(_ready).values())
-        return generation(
-            database,
-            Cluster(local.scheduler_address, url, Settings().visit_rules, "cpu"),
-            pids[0] if kill else None,
-        )
+        fleet = Cluster(local.scheduler_address, url, Settings().visit_rules, "cpu")
+        return generation(database, fleet, pids[0] if kill else None)
 
 
 def _ready() -> int:
@@ -80,22 +79,20 @@ def _ready() -> int:
 
 
 def run(options: Namespace) -> None:
-    with tempfile.TemporaryDirectory() as scratch, throw_away_postgres() as postgres:
-        url = postgres.new_database()
-        fitted_database(url, Path(scratch), 2_000_000, 100_000, 10_000, options.seed)
-        with closing(open_database(url)) as database:
-            header("where", "whole generation", "fitting users", "largest difference in a vector")
-            alone = generation(database, None)
-            row("one process", f"{alone[0]:.1f} s", f"{alone[1]:.1f} s", "")
-            for name, n_workers, kill in (
-                ("1 worker", 1, False),
-                ("2 workers", 2, False),
-                ("2 workers, one killed", 2, True),
-            ):
-                whole, fitting, vectors = on_cluster(database, url, n_workers, kill)
-                row(
-                    name,
-                    f"{whole:.1f} s",
-                    f"{fitting:.1f} s",
-                    f"{np.abs(vectors - alone[2]).max():.1g}",
-                )
+    header(
+        "users × events", "where", "whole generation", "fitting", "largest difference in a vector"
+    )
+    for n_users, each in CASES:
+        with tempfile.TemporaryDirectory() as scratch, throw_away_postgres() as postgres:
+            url = postgres.new_database()
+            fitted_database(url, Path(scratch), n_users * each, n_users, 10_000, options.seed)
+            with closing(open_database(url)) as database:
+                timings = {
+                    "one thread": (alone := generation(database, None)),
+                    "1 worker": on_cluster(database, url, 1),
+                    "2 workers": on_cluster(database, url, 2),
+                    "2 workers, one killed": on_cluster(database, url, 2, kill=True),
+                }
+        for name, (whole, fitting, vectors) in timings.items():
+            difference = f"{np.abs(vectors - alone.vectors).max():.1g}"
+            row(f"{n_users:,} × {each}", name, f"{whole:.1f} s", f"{fitting:.1f} s", difference)

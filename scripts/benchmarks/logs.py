@@ -10,11 +10,12 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from app.arrays import Ints
+from app.learning.descriptions import Descriptions
 from app.records import Event, Item, User
-from app.refit import loading
-from app.refit.shared import Descriptions
+from app.refit.loading import load_visits, read_descriptions
 from app.sessions.visits import Visits
 from app.settings import Settings
+from app.store.fits import active_users
 from app.store.ingest import record_events
 from app.store.items import upsert_items
 from app.store.migrate import open_database
@@ -63,5 +64,5 @@ def load_log(folder: Path) -> tuple[Descriptions, Visits, Ints]:
         upsert_items(connection, TypeAdapter(list[Item]).validate_python(item_rows(folder)))
         record_events(connection, TypeAdapter(list[Event]).validate_python(event_rows(folder)))
         upsert_users(connection, TypeAdapter(list[User]).validate_python(user_rows(folder)))
-        log = loading.load_log(connection, Settings().visit_rules)
-        return log.items, log.visits, group_numbers(connection, log.visits.user_keys)
+        visits = load_visits(connection, active_users(connection), Settings().visit_rules)
+        return read_descriptions(connection), visits, group_numbers(connection, visits.user_keys)

@@ -8,14 +8,14 @@ import numpy as np
 
 from app.arrays import Floats, Ints
 from app.evaluation.sequence import CUTOFFS, EventScorer, Targets, choose_targets, ranks_of
-from app.evaluation.splits import before, split_time
+from app.learning.sequences import Replay, train_transformer
 from app.nextitem.mixing import fit_quick
+from app.nextitem.openings import Openings
 from app.nextitem.packs import SessionKind
 from app.nextitem.predict import Predictor, blend
 from app.nextitem.quick import QuickModel
-from app.nextitem.statistics import Openings
 from app.refit.device import choose_device
-from app.refit.sequences import Replay, train_transformer
+from app.sessions.splits import before, split_time
 from app.sessions.visits import Visits
 from app.settings import Settings
 from benchmarks.table import header, row

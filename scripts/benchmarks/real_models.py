@@ -9,10 +9,10 @@ from app import times
 from app.evaluation.lists import baselines, unseen_hits
 from app.evaluation.objectives import fit_objectives
 from app.evaluation.returns import held_out_returns
-from app.evaluation.splits import before, split_time
+from app.learning.descriptions import Descriptions, place_items
+from app.learning.estimators import UserFitter, learn_estimator
 from app.refit.device import choose_device
-from app.refit.estimators import UserFitter, learn_estimator
-from app.refit.shared import Descriptions, place_items
+from app.sessions.splits import before, split_time
 from app.sessions.visits import Visits, join
 from app.settings import Settings
 from benchmarks.logs import load_log, log_folders

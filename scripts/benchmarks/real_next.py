@@ -8,7 +8,7 @@ import numpy as np
 from app.arrays import Ints
 from app.evaluation.rivals import plain_rivals
 from app.evaluation.sequence import choose_targets
-from app.refit.shared import place_items
+from app.learning.descriptions import place_items
 from app.sessions.content import labels_of
 from benchmarks.logs import load_log, log_folders
 from benchmarks.nextitem import GAP, SETTINGS, Contest

@@ -6,9 +6,9 @@ import numpy as np
 
 from app import times
 from app.arrays import Floats, Ints, unit
-from app.evaluation.splits import keep
+from app.learning.estimators import UserFitter, learn_estimator
 from app.refit.device import choose_device
-from app.refit.estimators import UserFitter, learn_estimator
+from app.sessions.splits import keep
 from app.sessions.visits import Visits
 from app.traffic.play import days_for, play
 from app.traffic.worlds import World, make_world

@@ -7,15 +7,14 @@ import numpy as np
 import torch
 
 from app.arrays import Floats, Ints
-from app.evaluation.sequence import sample_events
-from app.evaluation.splits import before, split_time
 from app.nextitem.mixing import fit_quick
+from app.nextitem.openings import Openings, sample_events
 from app.nextitem.packs import Circles, SessionKind, Tokens
 from app.nextitem.predict import LATEST, Predictor, blend
 from app.nextitem.quick import QuickModel
-from app.nextitem.statistics import Openings
 from app.nextitem.trained import Trained, Verdict
 from app.nextitem.training import Trainer
+from app.sessions.splits import before, split_time
 from app.sessions.visits import Visits
 
 HELD_BACK, MOST_HELD_BACK = 0.1, 20_000

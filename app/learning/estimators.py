@@ -34,14 +34,10 @@ class UserFitter:
     item_vectors: Floats  # (items, dimensions)
     device: torch.device
 
-    @property
-    def horizon(self) -> int:
-        """Observation ends with the log's newest event, and never after the present."""
-        return min(self.estimator.clock.newest, times.now())
-
     def histories(self, visits: Visits) -> tuple[Histories, Floats]:
         """The visits on each user's clock, and the mean pause that one takes."""
-        days, horizons, pauses = self.estimator.clock.user_times(visits, self.horizon)
+        clock = self.estimator.clock
+        days, horizons, pauses = clock.user_times(visits, clock.horizon)
         contents = visit_contents(visits, self.item_vectors, self.estimator.directions)
         return Histories(visits.offsets, days, contents, horizons), pauses
 

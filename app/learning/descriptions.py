@@ -1,26 +1,14 @@
-"""Learns what all users share, from the catalogue and the whole log."""
+"""What is known of the items before any model, and their vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from scipy import sparse
 
-from app import times
 from app.arrays import Bools, Floats, Ints, unit
-from app.evaluation.splits import latest
-from app.generation import FORECAST_DAYS, Estimator, Generation
-from app.hawkes.histories import PAPER_LEVEL
-from app.insight.timeline import daily_traffic
-from app.nextitem.mixing import fit_quick
-from app.nextitem.quick import QuickModel
-from app.nextitem.statistics import Openings
-from app.ranking.catalogue import NEVER
 from app.records import VECTOR_TYPE
-from app.refit.estimators import UserFitter, learn_estimator, outlook
 from app.sessions.visits import Visits
 from app.vectors.factorise import leading_directions
 from app.vectors.learn import LEARNED_DIMENSIONS, align, fill_in, learn_vectors
@@ -28,7 +16,7 @@ from app.vectors.text import text_features
 from app.vectors.topics import topic_centres
 
 ITEM_COLUMNS = ("item_id", "title", "categories", "vector", "published_at")
-CONTENT_DIMENSIONS, MOST_QUICK_EVENTS = 32, 3_000_000
+CONTENT_DIMENSIONS = 32
 
 
 @dataclass(frozen=True)
@@ -58,13 +46,16 @@ class Descriptions:
             np.unique(np.array(["", *firsts], object), return_inverse=True)[1][1:] - 1,
         )
 
+    def __len__(self) -> int:
+        return len(self.id_ranks)
+
     def topic_centres(self, vectors: Floats) -> Floats:
         by_id = np.argsort(self.id_ranks)
         return topic_centres(vectors[by_id[self.first_categories[by_id] < 0]])
 
     def contents(self) -> Floats:
         """Short vectors that owe nothing to the log, so that replaying it shows their worth."""
-        parts = [np.zeros((len(self.id_ranks), 0), np.float32)]
+        parts = [np.zeros((len(self), 0), np.float32)]
         if self.has_vector.any():
             centred = self.supplied - self.supplied.sum(axis=0) / self.has_vector.sum(
                 dtype=np.float32
@@ -90,61 +81,3 @@ def place_items(items: Descriptions, visits: Visits, previous: Floats | None) ->
     if previous is not None and previous.shape[1] == LEARNED_DIMENSIONS:
         return align(learned, previous)
     return learned
-
-
-@dataclass(frozen=True)
-class Shared:
-    item_vectors: Floats
-    topic_centres: Floats
-    first_event_at: Ints
-    estimator: Estimator
-    quick: QuickModel
-
-    def fitter(self, device: torch.device) -> UserFitter:
-        return UserFitter(self.estimator, self.item_vectors, device)
-
-    def generation(
-        self, space: int, sample: NDArray[np.void], visits: Visits, arms: str = "[]"
-    ) -> Generation:
-        """Complete it from a sample of the users' models."""
-        typical, clock = np.zeros(1, sample.dtype), self.estimator.clock
-        typical["base_rate"], typical["levels"] = 1, PAPER_LEVEL
-        start, forecast = min(clock.newest, times.now()), np.zeros((FORECAST_DAYS, 2))
-        if len(sample):
-            for name in ("visits", "base_rate", "decays", "levels"):
-                typical[name] = np.median(sample[name], axis=0)
-            typical["vectors"] = sample["vectors"].mean(axis=0)
-            days = clock.rhythm_days(start + np.arange(FORECAST_DAYS + 1) * times.DAY)
-            forecast = outlook(sample).by_day(days[1:] - days[0]) * len(visits) / len(sample)
-        shared = (
-            self.item_vectors,
-            self.topic_centres,
-            self.first_event_at,
-            self.estimator,
-            self.quick,
-        )
-        return Generation(
-            space, *shared, typical, start, forecast, daily_traffic(visits, start), arms
-        )
-
-
-def learn_shared(
-    items: Descriptions,
-    visits: Visits,
-    previous_vectors: Floats | None,
-    pooled: bool,
-    gap: int,
-    device: torch.device,
-    progress: Callable[[str, int, int], None] = lambda *_: None,
-) -> Shared:
-    progress("learning", 0, 3)
-    vectors = place_items(items, visits, previous_vectors)
-    first_event_at = np.full(len(vectors), NEVER)
-    np.minimum.at(first_event_at, visits.items, visits.item_times)
-    progress("learning", 1, 3)
-    is_fresh = (first_event_at == NEVER) & (items.published_at > max(visits.newest - times.DAY, 0))
-    openings = Openings.of(latest(visits, MOST_QUICK_EVENTS))
-    quick = fit_quick(openings, items.contents(), np.flatnonzero(is_fresh))
-    progress("learning", 2, 3)
-    estimator = learn_estimator(visits, vectors, pooled, gap, device)
-    return Shared(vectors, items.topic_centres(vectors), first_event_at, estimator, quick)

@@ -1,0 +1,1 @@
+"""From a log to every model: the steps that the worker and `evaluate` share."""

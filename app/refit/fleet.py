@@ -1,0 +1,113 @@
+"""Where a generation's tasks run: on this process's threads, or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+import torch
+
+from app.errors import OperatorError
+from app.refit.device import choose_device
+from app.sessions.log import VisitRules
+from app.store.database import Database
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# The fit holds Python's lock about a quarter of the time, so more threads would only wait.
+MOST_THREADS = 4
+RETRIES, CONNECT_SECONDS, WORKER_SECONDS = 2, 10, 30
+
+T = TypeVar("T")
+
+
+class Site(NamedTuple):
+    """What a task has where it runs."""
+
+    database: Database
+    rules: VisitRules
+    device: torch.device
+
+
+class Crew(Protocol):
+    def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
+        """Call task(site, *arguments), with each future among them replaced by its result."""
+
+    def check(self) -> None:
+        """Raise if nobody is left to run the tasks."""
+
+
+class Fleet(Protocol):
+    def crew(self) -> AbstractContextManager[Crew]: ...
+
+
+@dataclass(frozen=True)
+class Threads:
+    site: Site
+    count: int
+
+    @contextmanager
+    def crew(self) -> Iterator[Crew]:
+        pool = ThreadPoolExecutor(min(self.count, MOST_THREADS))
+        try:
+            yield _ThreadCrew(self.site, pool)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class _ThreadCrew:
+    site: Site
+    pool: ThreadPoolExecutor
+
+    def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
+        # Tasks start in order, so what one waits for is already running.
+        results = (own.result() if isinstance(own, Future) else own for own in arguments)
+        return self.pool.submit(lambda: task(self.site, *results))
+
+    def check(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Dask runs a task again if its worker dies, so each must be safe to repeat."""
+
+    address: str
+    database_url: str
+    rules: VisitRules
+    device: str | None
+
+    @contextmanager
+    def crew(self) -> Iterator[Crew]:
+        from distributed import Client
+
+        with Client(self.address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
+            yield _ClusterCrew(self, client)
+
+
+@dataclass(frozen=True)
+class _ClusterCrew:
+    cluster: Cluster
+    client: "Client"
+
+    def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
+        submit: Any = self.client.submit  # its futures have the standard ones' methods
+        return submit(_on_worker, self.cluster, task, *arguments, pure=False, retries=RETRIES)
+
+    def check(self) -> None:
+        try:
+            self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except TimeoutError:
+            raise OperatorError(f"Dask has had no workers for {WORKER_SECONDS} seconds") from None
+
+
+_database, _device = cache(Database), cache(choose_device)
+
+
+def _on_worker(cluster: Cluster, task: Callable[..., T], *arguments: Any) -> T:
+    site = Site(_database(cluster.database_url), cluster.rules, _device(cluster.device))
+    return task(site, *arguments)
