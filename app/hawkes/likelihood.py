@@ -45,7 +45,11 @@ class Evaluation:
     information: Tensor  # (users, parameters, parameters) sum of outer products of d log rate
 
 
-def evaluate(tiles: Tiles, rows: Tensor) -> Evaluation:  # rows: (users, parameters) float64
+def evaluate(
+    tiles: Tiles,
+    rows: Tensor,  # (users, parameters) float64
+    slots_per_parameter: float = np.inf,  # a long history's information is estimated from this many
+) -> Evaluation:
     """Each user's log-likelihood, given their first visit.
 
     value = sum over returns of log rate - expected visits
@@ -53,7 +57,7 @@ def evaluate(tiles: Tiles, rows: Tensor) -> Evaluation:  # rows: (users, paramet
     excitation = sum over earlier visits of features * exp(-decay * age)
     expected visits = base_rate * span + weights · (feature totals - excitation at the horizon)
     """
-    n_users, n_parameters = rows.shape
+    n_parameters = rows.shape[1]
     n_slots, n_features, n_tiles = tiles.features.shape
     logs, plain = logarithms(n_parameters), rows.clone()
     plain[:, logs] = rows[:, logs].exp()
@@ -96,16 +100,30 @@ def evaluate(tiles: Tiles, rows: Tensor) -> Evaluation:  # rows: (users, paramet
     excitation.mul_(component_share[:, :, None])
     excitation[:, :, 0].mul_(weights[:, 0])
 
-    by_slot = slopes.view(-1, n_tiles).T.contiguous().view(n_tiles, n_slots, -1)
-    products = torch.bmm(by_slot.mT, by_slot)
+    gradients, information = _add_up(tiles, slopes, slots_per_parameter)
     # Value and gradient are differences of long sums, so their tiles are added in float64.
-    sums = tiles.sum_by_user(torch.cat([log_rates[:, None], products[:, -1, :-1]], 1).double())
-    information = tiles.sum_by_user(products.flatten(1)).view(n_users, n_parameters + 1, -1)
-    return Evaluation(
-        value=sums[:, 0] - expected_visits,
-        gradient=sums[:, 1:] - expected_slopes,
-        information=information[:, :-1, :-1].double(),
-    )
+    sums = tiles.sum_by_user(torch.cat([log_rates[:, None], gradients], 1).double())
+    return Evaluation(sums[:, 0] - expected_visits, sums[:, 1:] - expected_slopes, information)
+
+
+def _add_up(tiles: Tiles, slopes: Tensor, slots_per_parameter: float) -> tuple[Tensor, Tensor]:
+    """Each tile's gradient, and each user's information from a sample of their slots."""
+    n_slots, n_rows, n_tiles = slopes.shape
+    shortest = int(tiles.offsets.diff().min()) * n_slots
+    # An odd step, so that no habit of alternating falls in with it.
+    step = int(shortest / (slots_per_parameter * n_rows)) | 1
+    sample = slopes[::step]
+    by_slot = sample.reshape(-1, n_tiles).T.contiguous().view(n_tiles, -1, n_rows)
+    products = torch.bmm(by_slot.mT, by_slot)
+    information = tiles.sum_by_user(products.flatten(1)).view(-1, n_rows, n_rows)[:, :-1, :-1]
+    gradients = products[:, -1, :-1]
+    if step > 1:
+        others = slopes.new_zeros(n_rows - 1, n_tiles)
+        for slot, own in enumerate(slopes.unbind()):
+            if slot % step:
+                others.addcmul_(own[:-1], own[-1])
+        gradients = gradients + others.T
+    return gradients, information.double().mul_(n_slots / len(sample))
 
 
 def log_likelihood(histories: Histories, models: ReturnModels) -> Floats:  # (users,) nats

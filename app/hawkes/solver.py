@@ -14,6 +14,8 @@ from app.hawkes.tiles import Tiles, tile
 
 TOLERANCE_NATS = 0.005
 MAX_ITERATIONS = 200
+# The information only steers the steps, so a sample of a long history will do for it.
+SLOTS_PER_PARAMETER = 50
 # Large enough to hide the fixed cost of an iteration, small enough to stay in cache.
 BATCH_CELLS = 4_000_000
 # Added to the curvature of a parameter that must not move.
@@ -72,7 +74,7 @@ def maximise(
 
 def _posterior(tiles: Tiles, rows: Tensor, prior: Prior | None) -> Evaluation:
     """The log-likelihood plus the log of the prior, up to a constant."""
-    result = evaluate(tiles, rows)
+    result = evaluate(tiles, rows, SLOTS_PER_PARAMETER)
     if prior is None:
         return result
     precision = torch.as_tensor(np.linalg.inv(prior.covariance), device=rows.device)

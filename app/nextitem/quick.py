@@ -23,8 +23,8 @@ PADDING = -1
 class Signal(NamedTuple):
     """Items that a history points to, and how strongly. One may be named several times."""
 
-    items: Ints  # (histories, places)
-    amounts: Floats  # (histories, places); 0 in padding
+    items: Ints  # (histories, events, items that each event points to)
+    amounts: Floats  # likewise; 0 in padding
 
 
 @cache
@@ -34,8 +34,8 @@ def _fading(kept: float) -> Floats:
 
 
 def _recalled(histories: Ints, kept: float, depth: int = HISTORY_LENGTH) -> Signal:
-    items = histories[:, :depth]
-    return Signal(items, (items != PADDING) * _fading(kept)[: items.shape[1]])
+    items = histories[:, :depth, None]
+    return Signal(items, (items != PADDING) * _fading(kept)[: items.shape[1], None])
 
 
 def _without_repeats(histories: Ints) -> Ints:
@@ -54,9 +54,8 @@ class Links:
 
     def reach(self, sources: Signal) -> Signal:
         weights = sources.amounts / (sources.amounts.sum(axis=1, keepdims=True) + 1e-9)
-        items = self.items.take(sources.items, axis=0)
-        chances = self.chances.take(sources.items, axis=0) * weights[:, :, None]
-        return Signal(items.reshape(len(items), -1), chances.reshape(len(items), -1))
+        rows = sources.items[:, :, 0]
+        return Signal(self.items.take(rows, axis=0), self.chances.take(rows, axis=0) * weights)
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Statistics:
 
     def interests(self, histories: Ints) -> tuple[Floats, Floats]:
         """Lasting and latest content (histories, 2, dimensions), and leanings (histories, 3)."""
-        weights = np.stack([_recalled(histories, kept).amounts for kept in (LASTING, LAST)], axis=1)
+        weights = np.hstack([_recalled(histories, kept).amounts.mT for kept in (LASTING, LAST)])
         traits = (weights[:, :1] @ self.traits.take(histories, axis=0))[:, 0]
         traits /= weights[:, 0].sum(axis=1, keepdims=True) + 3
         lengths = np.maximum((histories != PADDING).sum(axis=1, keepdims=True), 1)
@@ -114,13 +113,13 @@ def rule_features(signals: Floats, shares: Floats, leanings: Floats) -> Floats:
 
 def _totals(signals: list[Signal], n_items: int) -> tuple[Ints, Floats]:
     """The items that one history's signals name, and the totals (signals, 1, items) of each."""
-    named = [signal.items[0].astype(np.intp) for signal in signals]
+    named = [signal.items.ravel().astype(np.intp) for signal in signals]
     is_named, places = np.zeros(n_items, bool), np.empty(n_items, np.intp)
     is_named[np.concatenate(named)] = True
     linked = np.flatnonzero(is_named)
     places[linked] = np.arange(len(linked))
     totals = [
-        np.bincount(places[items], signal.amounts[0], len(linked))
+        np.bincount(places[items], signal.amounts.ravel(), len(linked))
         for items, signal in zip(named, signals, strict=True)
     ]
     return linked, np.array(totals, np.float32)[:, None]

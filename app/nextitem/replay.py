@@ -94,12 +94,18 @@ def _spread(n_rows: int, count: int, rng: np.random.Generator) -> Floats:
 
 def _draw(signal: Signal, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """Items (histories, count) in proportion to the signal, and the draws for each unit of it."""
-    line = signal.amounts.astype(np.float64).cumsum()
-    ends = line.reshape(signal.amounts.shape)[:, -1]
-    sums = np.diff(ends, prepend=0)
-    points = ends[:, None] - sums[:, None] * _spread(len(ends), count, rng)
-    items = signal.items.ravel()[np.searchsorted(line, points)]
-    return np.where(sums[:, None] > 0, items, PADDING), count / np.maximum(sums, 1e-12)
+    by_event = np.einsum("hel->he", signal.amounts)
+    sums, rows = by_event.sum(axis=1), np.arange(len(by_event))[:, None]
+    events = _pick(by_event[:, None], _spread(len(rows), count, rng))
+    links = _pick(signal.amounts[rows, events], rng.uniform(1e-6, 1, events.shape))
+    items = np.where(sums[:, None] > 0, signal.items[rows, events, links], PADDING)
+    return items, count / np.maximum(sums, 1e-12)
+
+
+def _pick(amounts: Floats, shares: Floats) -> Ints:
+    """The place along the last axis at which the running total reaches this share of its end."""
+    line = amounts.cumsum(axis=-1)
+    return (line >= shares[..., None].astype(np.float32) * line[..., -1:]).argmax(axis=-1)
 
 
 def _totals(signals: list[Signal], items: Ints, places: Ints, n_items: int) -> Floats:
@@ -109,7 +115,7 @@ def _totals(signals: list[Signal], items: Ints, places: Ints, n_items: int) -> F
     places[cells] = np.arange(1, items.size + 1).reshape(items.shape)
     totals = np.zeros((len(signals), items.size + 1), np.float32)
     for total, signal in zip(totals, signals, strict=True):
-        found = places.take(rows + signal.items).ravel()
+        found = places.take(rows[:, None] + signal.items).ravel()
         hits = np.flatnonzero(found > 0)
         total[:] = np.bincount(found[hits], signal.amounts.ravel()[hits], len(total))
     totals = totals.take(places[cells], axis=1)

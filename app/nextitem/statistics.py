@@ -7,34 +7,43 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from app.arrays import Floats, Ints, offsets_of, owners_of
+from app.arrays import Floats, Ints, batches, offsets_of, owners_of
 from app.nextitem.openings import Openings
 from app.nextitem.quick import Links, Statistics
 
 LINKS_KEPT = 100
 TOGETHER_WINDOW, FOLLOWS_WINDOW = 40, 4
 MOST_LINKED_EVENTS = 600_000
+BLOCK_PAIRS = 400_000  # few enough to stay in cache
 # An item's links are weighed as if it had this many more users who link to nothing.
 LINK_PRIOR = 5.0
 
 
-def _appeal_features(openings: Openings, now: int, n_items: int) -> Floats:  # (items + 1, features)
+def _appeal_features(
+    openings: Openings, cuts: Sequence[int], n_items: int
+) -> Iterator[Floats]:  # (items + 1, features) before each cut
     """Popularity at several time scales, and age. The last row is an item just opened, once."""
-    past = openings.ticks < now
-    items, ages = np.append(openings.items[past], n_items), np.append(now - openings.ticks[past], 1)
-    is_first = np.append(openings.is_first[past], True)
-    firsts, first_ages = items[is_first], ages[is_first]
-    half_lives = [np.inf, *(max(len(openings), 1) / 5**step for step in range(1, 6))]
-    counts = [np.bincount(firsts, np.exp2(-first_ages / life), n_items + 1) for life in half_lives]
-    counts += [np.bincount(items, np.exp2(-ages / life), n_items + 1) for life in half_lives[:4:3]]
-    oldest, newest = np.zeros(n_items + 1, np.int64), np.full(n_items + 1, now + 1)
-    np.maximum.at(oldest, items, ages)
-    np.minimum.at(newest, items, ages)
-    oldest[oldest == 0] = now + 1
-    logs = [*(np.log(count + 0.2) for count in counts), np.log(oldest + 30), np.log(newest + 30)]
-    # A hit's latest counts are precise and a rare item's are noise, so hits get their own slopes.
-    logs += [np.log(count + 10) for count in counts[: len(half_lives)]]
-    return np.column_stack(logs).astype(np.float32)
+    half_lives = np.array([np.inf, *(max(len(openings), 1) / 5**step for step in range(1, 6))])
+    n_by_user, half_lives = len(half_lives), np.append(half_lives, half_lives[[0, 3]])
+    counts = np.zeros((len(half_lives), n_items + 1))  # first openings, and then all of them
+    first, last = np.full(n_items + 1, cuts[-1]), np.full(n_items + 1, -1)
+    for start, now in pairwise([0, *cuts]):
+        new = np.flatnonzero((openings.ticks >= start) & (openings.ticks < now))
+        counts *= np.exp2((start - now) / half_lives)[:, None]
+        for rows, events in (
+            (slice(n_by_user), new[openings.is_first[new]]),
+            (slice(n_by_user, None), new),
+        ):
+            items, ages = openings.items[events], (now - openings.ticks[events]).astype(np.float32)
+            for count, life in zip(counts[rows], half_lives[rows].tolist(), strict=True):
+                count += np.bincount(items, np.exp2((ages / -life).clip(min=-60)), n_items + 1)
+        np.minimum.at(first, items, openings.ticks[new])
+        np.maximum.at(last, items, openings.ticks[new])
+        counts[:, -1], first[-1], last[-1] = np.exp2(-1 / half_lives), now - 1, now - 1
+        oldest, newest = now - np.minimum(first, last), now - last
+        # A hit's latest counts are precise and a rare item's are noise: hits get their own slopes.
+        features = counts + 0.2, oldest + 30, newest + 30, counts[:n_by_user] + 10
+        yield np.log(np.vstack(features, dtype=np.float32)).T.copy()
 
 
 def count_statistics(
@@ -49,14 +58,14 @@ def count_statistics(
     firsts, spans = past[openings.is_first[past]], list(pairwise([start, *cuts]))
     nearness = 1 / (1 + np.arange(TOGETHER_WINDOW) / 10)
     counted = (
+        _appeal_features(openings, cuts, n_items),
         _pairs(openings, moves, spans, n_items, 0.5 ** np.arange(FOLLOWS_WINDOW)),
         _pairs(openings, firsts, spans, n_items, nearness / nearness.sum()),
     )
-    for now, precedes, together in zip(cuts, *counted, strict=True):
+    for now, appeal, precedes, together in zip(cuts, *counted, strict=True):
         audiences = np.bincount(openings.items[firsts[openings.ticks[firsts] < now]], None, n_items)
         shares = ((audiences + 0.5) / (audiences + 0.5).sum()).astype(np.float32)
         both_ways = precedes.T + 0.3 * precedes, together + together.T
-        appeal = _appeal_features(openings, now, n_items)
         traits = appeal[:n_items, [0, 2]]
         follows, shared = (_strongest(counts, shares) for counts in both_ways)
         yield appeal, Statistics(shares, follows, shared, contents, traits - shares @ traits)
@@ -78,20 +87,37 @@ def _pairs(
     earlier = sliding_window_view(np.pad(items, (window, 0)), window)
     total = sparse.csr_array((n_items, n_items), dtype=np.float32)
     for start, stop in spans:
-        # Each event's window of earlier ones is a row, and a product adds the rows up by item.
-        # That needs no sort, unlike a list of pairs.
         own = np.flatnonzero((ticks >= start) & (ticks < stop))
-        real = np.arange(window, dtype=np.int8)[::-1] < depths[own, None].astype(np.int8)
-        amounts = np.broadcast_to(weights[::-1].astype(np.float32), real.shape)[real]
-        offsets, rows = (
-            offsets_of(depths[own]).astype(np.int32),
-            np.arange(len(own) + 1, dtype=np.int32),
-        )
-        windows = sparse.csr_array((amounts, earlier[own][real], offsets), (len(own), n_items))
-        by_item = sparse.csc_array(
-            (np.ones(len(own), np.float32), items[own], rows), (n_items, len(own))
-        )
-        yield (total := total + by_item.tocsr() @ windows)
+        own = np.sort(items[own].astype(np.int64) << 32 | own) & (2**32 - 1)
+        offsets = offsets_of(np.bincount(items[own], minlength=n_items))
+        blocks = [total[:0]]
+        for rows in batches(np.diff(offsets) * window, BLOCK_PAIRS):
+            ends = offsets[rows[0] : rows[-1] + 2]
+            block = own[ends[0] : ends[-1]]
+            blocks.append(
+                _add_windows(earlier[block], depths[block], ends - ends[0], weights, n_items)
+            )
+        yield (total := total + sparse.vstack(blocks, format="csr"))
+
+
+def _add_windows(
+    windows: Ints,  # (events, window) the items before each event, oldest first
+    depths: Ints,  # (events,) how many of those are the same user's
+    offsets: Ints,  # (rows + 1,) the events that add up to each row
+    weights: Floats,
+    n_items: int,
+) -> sparse.csr_array:
+    """A product adds the windows up with no sort, unlike a list of pairs."""
+    real = np.arange(len(weights), dtype=np.int8)[::-1] < depths[:, None].astype(np.int8)
+    amounts = np.broadcast_to(weights[::-1].astype(np.float32), real.shape)[real]
+    by_event = amounts, windows[real], offsets_of(depths).astype(np.int32)
+    by_row = (
+        np.ones(len(real), np.float32),
+        np.arange(len(real), dtype=np.int32),
+        offsets.astype(np.int32),
+    )
+    adding = sparse.csr_array(by_row, (len(offsets) - 1, len(real)))
+    return adding @ sparse.csr_array(by_event, (len(real), n_items))
 
 
 def _strongest(counts: sparse.csr_array, shares: Floats) -> Links:
@@ -99,10 +125,14 @@ def _strongest(counts: sparse.csr_array, shares: Floats) -> Links:
     rows, width = owners_of(counts.indptr), min(LINKS_KEPT, len(shares))
     chances = counts.data / (counts.sum(axis=1) + LINK_PRIOR)[rows]
     # By chance alone the links would all go to hits, and by lift alone to flukes.
-    worth = (chances / shares[counts.indices] ** 0.25).astype(np.float32)
-    order = np.argsort((rows << 32) - worth.view(np.int32))  # positive floats sort as their bits
+    worth = (chances * (shares**-0.25)[counts.indices]).astype(np.float32)
+    # A plain sort is the fastest kind, so one key holds the row, the leading bits of the worth
+    # (positive floats sort as their bits) and the place in the row.
     places = np.arange(len(rows)) - counts.indptr[rows]
-    kept, cells = order[places < width], (rows[places < width], places[places < width])
+    order = np.sort((rows << 39) - (worth.view(np.int32).astype(np.int64) >> 12 << 20) + places)
+    is_kept = places < width
+    cells = rows[is_kept], places[is_kept]
+    kept = counts.indptr[cells[0]] + (order[is_kept] & (2**20 - 1))
     links = Links(
         np.zeros((len(shares), width), np.int32), np.zeros((len(shares), width), np.float32)
     )

@@ -139,6 +139,10 @@ def _postgresql_engine(url: URL) -> Engine:
 
 
 def _sqlite_engine(url: URL) -> Engine:
+    if sqlite3.sqlite_version_info < (3, 37):  # before it, group_concat ends at a zero byte
+        raise OperatorError(
+            f"this Python has SQLite {sqlite3.sqlite_version}: use 3.37 or later, or PostgreSQL"
+        )
     options = {"timeout": BUSY_SECONDS, "isolation_level": None}
     pool = {"pool_size": 6, "max_overflow": 40, "pool_use_lifo": True}
     serialise = partial(json.dumps, ensure_ascii=False)

@@ -68,7 +68,7 @@ def plain_rows(connection: Connection, query: Executable, **parameters: Any) -> 
 def joined_columns(
     connection: Connection, rows: Select[*tuple[Any, ...]], table: Table
 ) -> Executable:
-    """One row, with each column as one text: numbers between commas, and bytes in hex.
+    """One row, with each column as one value: numbers as text between commas, and bytes end to end.
 
     That is several times faster to read than the rows, and other threads can run meanwhile.
     Values come in the order of the table's primary key.
@@ -76,7 +76,7 @@ def joined_columns(
     if _is_sqlite(connection):  # which stores the rows in that order
         return rows.with_only_columns(
             *(
-                func.group_concat(func.hex(column), "")
+                func.group_concat(column, "").cast(LargeBinary)
                 if isinstance(column.type, LargeBinary)
                 else func.group_concat(column)
                 for column in rows.selected_columns
@@ -84,7 +84,7 @@ def joined_columns(
         )
     return select(
         *(
-            func.string_agg(func.encode(column, "hex"), "")
+            func.string_agg(column, b"")
             if isinstance(column.type, LargeBinary)
             else func.string_agg(column.cast(Text), ",")
             for column in rows.order_by(*table.primary_key).subquery().c

@@ -74,8 +74,8 @@ def _read_arrivals(connection: Connection, user_keys: Ints) -> Arrivals:
     [columns] = plain_rows(connection, _arrivals_query(connection), keys=user_keys.tolist())
     keys, starts, durations, item_bytes, weight_bytes = map(_numbers, columns[:5])
     items, given = (
-        np.frombuffer(bytes.fromhex(text or ""), kind)
-        for text, kind in zip(columns[5:], ("<i4", "<f8"), strict=True)
+        np.frombuffer(packed or b"", kind)
+        for packed, kind in zip(columns[5:], ("<i4", "<f8"), strict=True)
     )
     counts, weights = item_bytes // items.itemsize, np.ones(len(items))
     weights[np.repeat(weight_bytes > 0, counts)] = given
