@@ -94,6 +94,7 @@ def import_for_good(name: str) -> ModuleType:
         return importlib.import_module(name)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # above what one batch of rows holds, which dies by itself
         gc.enable()
 
 

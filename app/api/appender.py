@@ -26,7 +26,7 @@ class Appender:
         self._waiting.append((rows, outcome))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write_waiting())
-        return await asyncio.shield(outcome)
+        return await outcome
 
     async def _write_waiting(self) -> None:
         while self._waiting:
@@ -40,12 +40,14 @@ class Appender:
             except Exception as error:
                 # Those in the queue would only wait as long again for the same failure.
                 for _, outcome in [*requests, *self._waiting]:
-                    outcome.set_exception(error)
+                    if not outcome.cancelled():
+                        outcome.set_exception(error)
                 self._waiting.clear()
                 continue
             start = 0
             for own, outcome in requests:
-                outcome.set_result(sum(stored[start : start + len(own)]))
+                if not outcome.cancelled():
+                    outcome.set_result(sum(stored[start : start + len(own)]))
                 start += len(own)
 
     def _write(self, rows: list[Any]) -> list[bool]:

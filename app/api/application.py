@@ -27,8 +27,9 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     memory = Memory(database, settings.visit_rules)
     appenders = Appender(memory, record_events), Appender(memory, record_arrivals)
     app.state.service = Service(settings, database, memory, *appenders)
-    for module in (recommending, writes, reads, reports, operations, pages):
-        app.include_router(module.router, max_body_size=MAX_BODY_BYTES)
+    busiest = recommending.router, writes.appending  # routes are tried in order
+    for router in (*busiest, *(own.router for own in (writes, reads, reports, operations, pages))):
+        app.include_router(router, max_body_size=MAX_BODY_BYTES)
     add_error_handlers(app)
     app.add_middleware(Guard, keys=settings.api_keys)
     app.add_middleware(TimeRequests)

@@ -27,7 +27,11 @@ LISTS = Counter("system2_lists", "Lists served, by what produced them", ["source
 
 
 # Finding a labelled metric takes longer than counting in it.
-_latency, _lists = cache(LATENCY.labels), cache(LISTS.labels)
+_latency, _lists, _rows = cache(LATENCY.labels), cache(LISTS.labels), cache(ROWS_STORED.labels)
+
+
+def count_rows(kind: str, stored: int) -> None:
+    _rows(kind).inc(stored)
 
 
 def count_list(source: str) -> None:

@@ -1,15 +1,18 @@
 """Routes that change what is stored. Each write is all or nothing, and on disk before its reply."""
 
 import asyncio
+from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.routing import APIRoute
+from pydantic_core import to_json
 
 from app import times
 from app.api.appender import Appender
 from app.api.bodies import Rows, json_bytes
 from app.api.errors import MAX_ITEMS_BODY_BYTES
-from app.api.metrics import ROWS_STORED
+from app.api.metrics import count_rows
 from app.api.service import no_parameters, service_of
 from app.records import MAX_BATCH_ITEMS, Arrival, Event, Id, Item, User, check_arrival, check_user
 from app.serving.replies import Deleted, Written
@@ -19,7 +22,16 @@ from app.store.users import upsert_users
 
 SMALL_BODY_BYTES = 200_000  # parsed in a millisecond or two, which needs no thread
 
+
+class _BareRoute(APIRoute):
+    """For an endpoint from a request to a response: resolving it costs more than an event does."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
 router = APIRouter(tags=["write"])
+appending = APIRouter(tags=["write"], route_class=_BareRoute)
 EVENTS, ARRIVALS, ITEMS, USERS = Rows(Event), Rows(Arrival), Rows(Item), Rows(User)
 
 
@@ -34,11 +46,11 @@ async def _rows(request: Request, kind: Rows[Any]) -> list[Any]:
 
 
 def _written(kind: str, stored: int, sent: int) -> Written:
-    ROWS_STORED.labels(kind).inc(stored)
+    count_rows(kind, stored)
     return {"stored": stored, "duplicates": sent - stored}
 
 
-async def _append(request: Request, kind: Rows[Any], appender: Appender, name: str) -> Written:
+async def _append(request: Request, kind: Rows[Any], appender: Appender, name: str) -> Response:
     rows, now = await _rows(request, kind), times.now()
     if kind is ARRIVALS and sum(len(row["items"]) for row in rows) > MAX_BATCH_ITEMS:
         raise HTTPException(422, f"a batch of arrivals may hold {MAX_BATCH_ITEMS} items in all")
@@ -47,16 +59,17 @@ async def _append(request: Request, kind: Rows[Any], appender: Appender, name: s
             row["timestamp"] = now
         if kind is ARRIVALS:
             check_arrival(number, row)
-    return _written(name, await appender.append(rows), len(rows))
+    written = _written(name, await appender.append(rows), len(rows))
+    return Response(to_json(written), media_type="application/json")
 
 
-@router.post("/events", openapi_extra=EVENTS.openapi)
-async def post_events(request: Request) -> Written:
+@appending.post("/events", response_model=Written, openapi_extra=EVENTS.openapi)
+async def post_events(request: Request) -> Response:
     return await _append(request, EVENTS, service_of(request).events, "events")
 
 
-@router.post("/arrivals", openapi_extra=ARRIVALS.openapi)
-async def post_arrivals(request: Request) -> Written:
+@appending.post("/arrivals", response_model=Written, openapi_extra=ARRIVALS.openapi)
+async def post_arrivals(request: Request) -> Response:
     return await _append(request, ARRIVALS, service_of(request).arrivals, "arrivals")
 
 

@@ -1,7 +1,5 @@
 """system2 serve"""
 
-import gc
-import importlib
 import logging
 import multiprocessing
 import os
@@ -64,11 +62,10 @@ def api() -> "FastAPI":
     threadpool_limits(1)
     sys.setswitchinterval(0.0005)  # or each request could wait 5 ms behind a writing thread
     # matplotlib takes half a second to import: not before the first request, but before a page.
-    warm_up = threading.Timer(1, importlib.import_module, ["app.dashboard.plots"])
+    warm_up = threading.Timer(1, cli.import_for_good, ["app.dashboard.plots"])
     warm_up.daemon = True
     app = application.create_app(*start())
     warm_up.start()
-    gc.freeze()  # or every full collection would walk all the imported modules, for tens of ms
     return app
 
 

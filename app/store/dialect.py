@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import (
     ARRAY,
     JSON,
@@ -92,6 +94,22 @@ def joined_columns(
     )
 
 
+def split_numbers(joined: str | None, kind: type = np.int64) -> NDArray[Any]:
+    return np.fromstring(joined or "", kind, sep=",")
+
+
+def rows_as_json(connection: Connection, rows: Select[*tuple[Any, ...]]) -> Executable:
+    """One value, which is read as a list of lists. Python's SQLite driver gives up Python's lock
+    and waits for it again at every row, and each time a request waits too.
+    """
+    gather, row = (
+        (func.json_group_array, func.json_array)
+        if _is_sqlite(connection)
+        else (func.json_agg, func.json_build_array)
+    )
+    return rows.with_only_columns(gather(row(*rows.selected_columns), type_=JSON))
+
+
 def insert_rows(
     connection: Connection,
     table: Table,
@@ -110,7 +128,7 @@ def insert_rows(
         if own[0] is not None or own.count(None) < len(own)
     }
     empty = [name for name in columns if name not in filled]
-    head = f"INSERT INTO {table.name} ({', '.join([*filled, *empty])})"
+    target = f"INTO {table.name} ({', '.join([*filled, *empty])})"
     nulls = ", NULL" * len(empty)
     statements: list[tuple[str, tuple[Any, ...]]] = []
     if rows and _is_sqlite(connection):
@@ -118,14 +136,15 @@ def insert_rows(
         step = _SQLITE_MAX_PARAMETERS // len(filled)
         for start in range(0, len(rows), step):
             part = [own[start : start + step] for own in filled.values()]
-            sql = f"{head} VALUES {','.join([marks] * len(part[0]))} {tail}"
+            # Any failure ends the transaction, so SQLite need keep no copy to undo the statement.
+            sql = f"INSERT OR FAIL {target} VALUES {','.join([marks] * len(part[0]))} {tail}"
             statements.append((sql, tuple(chain.from_iterable(zip(*part, strict=True)))))
     elif rows:
         kinds = (
             table.c[name].type.compile(connection.dialect).split(" COLLATE") for name in filled
         )
         arrays = ", ".join(f"CAST(%b AS {kind[0]}[])" for kind in kinds)
-        sql = f"{head} SELECT *{nulls} FROM unnest({arrays}) {tail}"
+        sql = f"INSERT {target} SELECT *{nulls} FROM unnest({arrays}) {tail}"
         statements.append((sql, tuple(map(list, filled.values()))))
 
     returned: list[Any] = []

@@ -19,7 +19,14 @@ from sqlalchemy import (
 )
 
 from app.arrays import Ints
-from app.store.dialect import among, insert_rows, plain_rows, prepared
+from app.store.dialect import (
+    among,
+    insert_rows,
+    joined_columns,
+    plain_rows,
+    prepared,
+    split_numbers,
+)
 from app.store.jobs import Lease
 from app.store.tables import fits, generations, users
 
@@ -87,12 +94,18 @@ def pending_rows(connection: Connection) -> int:
 @prepared
 def _fits_query(connection: Connection) -> Executable:
     chosen = among(connection, fits.c.user_key, "keys"), fits.c.generation == bindparam("served")
-    return select(*fits.c[Fit._fields]).where(*chosen, fits.c.model.is_not(None))
+    rows = select(*fits.c[Fit._fields]).where(*chosen, fits.c.model.is_not(None))
+    return joined_columns(connection, rows, fits)
 
 
 def read_fits(connection: Connection, generation: int, user_keys: list[int]) -> list[Fit]:
-    rows = plain_rows(connection, _fits_query(connection), keys=user_keys, served=generation)
-    return list(map(Fit._make, rows))
+    """Those that have a model. All of a generation's are one size."""
+    query = _fits_query(connection)
+    [(*numbers, models)] = plain_rows(connection, query, keys=user_keys, served=generation)
+    keys, versions, moments = (split_numbers(own).tolist() for own in numbers)
+    size = len(models) // len(keys) if keys else 0
+    each = (models[place * size : (place + 1) * size] for place in range(len(keys)))
+    return list(map(Fit, keys, versions, moments, each))
 
 
 def _lock(connection: Connection, condition: ColumnElement[bool]) -> set[int]:

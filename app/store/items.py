@@ -11,7 +11,7 @@ from app import times
 from app.arrays import Ints
 from app.records import VECTOR_TYPE, InvalidRow, Item
 from app.store.database import AnyRow, Database
-from app.store.dialect import among, insert_rows, plain_rows, prepared
+from app.store.dialect import among, insert_rows, prepared, rows_as_json
 from app.store.tables import catalogue, items
 
 _DESCRIPTION = ("title", "categories", "vector")
@@ -32,11 +32,12 @@ def _lock_catalogue(connection: Connection) -> AnyRow:
 
 @prepared
 def _keys_query(connection: Connection) -> Executable:
-    return select(items.c.item_id, items.c.key).where(among(connection, items.c.item_id, "ids"))
+    rows = select(items.c.item_id, items.c.key).where(among(connection, items.c.item_id, "ids"))
+    return rows_as_json(connection, rows)
 
 
 def _keys(connection: Connection, item_ids: Collection[str]) -> dict[str, int]:
-    return dict(plain_rows(connection, _keys_query(connection), ids=list(item_ids)))
+    return dict(connection.scalar(_keys_query(connection), {"ids": list(item_ids)}) or ())
 
 
 def ensure_items(connection: Connection, item_ids: set[str]) -> tuple[dict[str, int], bool]:

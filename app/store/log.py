@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, Executable, Table, case, func, select
 
 from app import times
 from app.arrays import Ints, offsets_of
 from app.sessions.log import Arrivals, Events, VisitRules
 from app.sessions.visits import Visits, cut_visits
-from app.store.dialect import among, joined_columns, plain_rows, prepared
+from app.store.dialect import among, joined_columns, plain_rows, prepared, split_numbers
 from app.store.tables import arrivals, events, users
 
 
@@ -57,22 +56,18 @@ def _arrivals_query(connection: Connection) -> Executable:
     return _joined(connection, arrivals, duration, *sizes, items, weights)
 
 
-def _numbers(text: str | None, kind: type = np.int64) -> NDArray[Any]:
-    return np.fromstring(text or "", kind, sep=",")
-
-
 def _read_events(connection: Connection, user_keys: Ints, type_weights: dict[str, float]) -> Events:
     query = _events_query(connection, *type_weights.items())
     [columns] = plain_rows(connection, query, keys=user_keys.tolist())
-    keys, starts, items = map(_numbers, columns[:3])
-    weights, durations = (_numbers(text, float) for text in columns[3:])
+    keys, starts, items = map(split_numbers, columns[:3])
+    weights, durations = (split_numbers(text, float) for text in columns[3:])
     ends = starts + np.rint(durations * times.SECOND).astype(np.int64)
     return Events(*(own[weights > 0] for own in (keys, starts, ends, items, weights)))
 
 
 def _read_arrivals(connection: Connection, user_keys: Ints) -> Arrivals:
     [columns] = plain_rows(connection, _arrivals_query(connection), keys=user_keys.tolist())
-    keys, starts, durations, item_bytes, weight_bytes = map(_numbers, columns[:5])
+    keys, starts, durations, item_bytes, weight_bytes = map(split_numbers, columns[:5])
     items, given = (
         np.frombuffer(packed or b"", kind)
         for packed, kind in zip(columns[5:], ("<i4", "<f8"), strict=True)

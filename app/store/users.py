@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, case, delete, func, select, update
+from sqlalchemy import Connection, Executable, bindparam, case, delete, func, select, update
 
 from app.arrays import Ints
 from app.records import User
 from app.store.assignments import assign_by_caller
 from app.store.database import AnyRow
-from app.store.dialect import among, insert_rows, plain_rows
+from app.store.dialect import among, insert_rows, prepared, rows_as_json
 from app.store.tables import arrivals, events, fits, generations, users
 
 _ONE_USER = select(users).where(users.c.user_id == bindparam("user_id"))
@@ -44,13 +44,17 @@ def read_users(connection: Connection, user_ids: Collection[str]) -> Sequence[An
     ).all()
 
 
+@prepared
+def _columns_query(connection: Connection, *names: str) -> Executable:
+    rows = select(users.c.user_id, *users.c[names]).where(among(connection, users.c.user_id, "ids"))
+    return rows_as_json(connection, rows)
+
+
 def read_columns(
     connection: Connection, user_ids: Collection[str], names: tuple[str, ...]
 ) -> dict[str, tuple[Any, ...]]:
-    query = select(users.c.user_id, *users.c[names]).where(
-        among(connection, users.c.user_id, user_ids)
-    )
-    return {row[0]: row[1:] for row in plain_rows(connection, query)}
+    rows = connection.scalar(_columns_query(connection, *names), {"ids": list(user_ids)})
+    return {row[0]: tuple(row[1:]) for row in rows or ()}
 
 
 def read_user(connection: Connection, user_id: str) -> AnyRow | None:
