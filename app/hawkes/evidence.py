@@ -75,24 +75,26 @@ def cut_folds(
     place = (times - first) / np.maximum(last - first, 1e-12) * n_folds[users]
     folds = user_offsets[users] + np.minimum(place.astype(np.int64), n_folds[users] - 1)
     sizes = np.bincount(folds, minlength=user_offsets[-1])
-    fold_offsets = offsets_of(sizes)
+    fold_offsets, in_folds = offsets_of(sizes), _membership(folds, len(sizes))
 
     def centre(values: Floats) -> Floats:
-        means = sum_runs(values, fold_offsets) / np.maximum(sizes, 1, dtype=np.float32)[:, None]
+        means = in_folds @ values / np.maximum(sizes, 1, dtype=np.float32)[:, None]
         return values - np.repeat(means, sizes, axis=0)
 
     centred = centre(np.hstack([responses[kept] @ ROTATION, contents], dtype=np.float32))
     for labels in occasions:
-        members = _membership(np.unique(labels[kept], return_inverse=True)[1])
+        numbers = labels[kept] - labels.min()
+        members = _membership(numbers, numbers.max(initial=0) + 1)
         # The 20 keeps an occasion with a few visits from explaining them away.
         means = members @ centred[:, 2:] / (members.sum(axis=1) + 20)[:, None]
         centred[:, 2:] -= centre(members.T @ means)
     return Folds(user_offsets, fold_offsets, contents, centred)
 
 
-def _membership(labels: Ints) -> sparse.csc_array:  # (labels, members)
+def _membership(labels: Ints, n_labels: int) -> sparse.csc_array:  # (labels, members)
+    """A product with this sums by label, several times faster than sum_runs() on wide rows."""
     parts = np.ones(len(labels), np.float32), labels, np.arange(len(labels) + 1)
-    return sparse.csc_array(parts, (labels.max(initial=0) + 1, len(labels)))
+    return sparse.csc_array(parts, (n_labels, len(labels)))
 
 
 def outer_sums(values: Floats, offsets: Ints) -> Floats:  # (runs, columns, columns)
@@ -103,7 +105,9 @@ def outer_sums(values: Floats, offsets: Ints) -> Floats:  # (runs, columns, colu
     shifts = np.repeat(tile_offsets[:-1] * _TILE - offsets[:-1], counts)
     padded[shifts + np.arange(len(values))] = values
     tiles = padded.reshape(tile_offsets[-1], _TILE, n_columns)
-    return sum_runs(tiles.mT.copy() @ tiles, tile_offsets).astype(np.float64)
+    products = (tiles.mT.copy() @ tiles).reshape(len(tiles), n_columns**2)
+    sums = _membership(owners_of(tile_offsets), len(counts)) @ products
+    return sums.reshape(len(counts), n_columns, n_columns).astype(np.float64)
 
 
 def _evidence(centred: Floats, offsets: Ints, freedom: Ints) -> Evidence:

@@ -1,5 +1,6 @@
 """The SQL that SQLite and PostgreSQL spell differently."""
 
+import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any
@@ -68,14 +69,14 @@ def plain_rows(connection: Connection, query: Executable, **parameters: Any) -> 
 
 
 def joined_columns(
-    connection: Connection, rows: Select[*tuple[Any, ...]], table: Table
+    connection: Connection, rows: Select[*tuple[Any, ...]], *order: ColumnElement[Any]
 ) -> Executable:
     """One row, with each column as one value: numbers as text between commas, and bytes end to end.
 
     That is several times faster to read than the rows, and other threads can run meanwhile.
-    Values come in the order of the table's primary key.
+    `order` must be the primary key or the order of a subquery, which SQLite follows unasked.
     """
-    if _is_sqlite(connection):  # which stores the rows in that order
+    if _is_sqlite(connection):
         return rows.with_only_columns(
             *(
                 func.group_concat(column, "").cast(LargeBinary)
@@ -89,7 +90,7 @@ def joined_columns(
             func.string_agg(column, b"")
             if isinstance(column.type, LargeBinary)
             else func.string_agg(column.cast(Text), ",")
-            for column in rows.order_by(*table.primary_key).subquery().c
+            for column in rows.order_by(*order).subquery().c
         )
     )
 
@@ -140,12 +141,20 @@ def insert_rows(
             sql = f"INSERT OR FAIL {target} VALUES {','.join([marks] * len(part[0]))} {tail}"
             statements.append((sql, tuple(chain.from_iterable(zip(*part, strict=True)))))
     elif rows:
-        kinds = (
-            table.c[name].type.compile(connection.dialect).split(" COLLATE") for name in filled
+        kinds = [
+            table.c[name].type.compile(connection.dialect).split(" COLLATE")[0] for name in filled
+        ]
+        arrays = ", ".join(
+            f"CAST({'%t' if kind == 'BIGINT' else '%b'} AS {kind}[])" for kind in kinds
         )
-        arrays = ", ".join(f"CAST(%b AS {kind[0]}[])" for kind in kinds)
-        sql = f"INSERT {target} SELECT *{nulls} FROM unnest({arrays}) {tail}"
-        statements.append((sql, tuple(map(list, filled.values()))))
+        # psycopg packs a list one value at a time, in Python. Integers are quicker as text.
+        values = (
+            f"{{{json.dumps(own)[1:-1]}}}" if kind == "BIGINT" else list(own)
+            for kind, own in zip(kinds, filled.values(), strict=True)
+        )
+        statements.append(
+            (f"INSERT {target} SELECT *{nulls} FROM unnest({arrays}) {tail}", (*values,))
+        )
 
     returned: list[Any] = []
     for sql, parameters in statements:

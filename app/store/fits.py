@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -61,29 +60,28 @@ class Roster:
         return Roster(*(column[chosen] for column in vars(self).values()))
 
 
-def _roster(connection: Connection, condition: ColumnElement[bool], limit: int) -> Roster:
-    query = select(
-        users.c.key,
-        users.c.version,
-        users.c.log_rows,
-        users.c.events,
+def _roster(
+    connection: Connection, condition: ColumnElement[bool], after: int, limit: int
+) -> Roster:
+    new_rows, last = (
         users.c.version - users.c.fitted_version,
         func.coalesce(users.c.last_event_at, 0),
     )
-    rows = plain_rows(connection, query.where(condition).order_by(users.c.key).limit(limit))
-    return Roster(*np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 6).T)
+    query = select(*users.c["key", "version", "log_rows", "events"], new_rows, last)
+    page = query.where(condition, users.c.key > after).order_by(users.c.key).limit(limit).subquery()
+    [columns] = plain_rows(connection, joined_columns(connection, select(page), page.c.key))
+    return Roster(*map(split_numbers, columns))
 
 
 def active_users(connection: Connection) -> Roster:
-    pages = [_roster(connection, users.c.version > 0, _USERS_PER_PAGE)]
+    pages = [_roster(connection, users.c.version > 0, 0, _USERS_PER_PAGE)]
     while len(keys := pages[-1].keys) == _USERS_PER_PAGE:
-        later = (users.c.version > 0) & (users.c.key > int(keys[-1]))
-        pages.append(_roster(connection, later, _USERS_PER_PAGE))
+        pages.append(_roster(connection, users.c.version > 0, int(keys[-1]), _USERS_PER_PAGE))
     return Roster(*map(np.concatenate, zip(*(vars(page).values() for page in pages), strict=True)))
 
 
 def pending_users(connection: Connection, after_key: int, limit: int) -> Roster:
-    return _roster(connection, PENDING & (users.c.key > after_key), limit)
+    return _roster(connection, PENDING, after_key, limit)
 
 
 def pending_rows(connection: Connection) -> int:
@@ -95,7 +93,7 @@ def pending_rows(connection: Connection) -> int:
 def _fits_query(connection: Connection) -> Executable:
     chosen = among(connection, fits.c.user_key, "keys"), fits.c.generation == bindparam("served")
     rows = select(*fits.c[Fit._fields]).where(*chosen, fits.c.model.is_not(None))
-    return joined_columns(connection, rows, fits)
+    return joined_columns(connection, rows, fits.c.user_key)
 
 
 def read_fits(connection: Connection, generation: int, user_keys: list[int]) -> list[Fit]:

@@ -34,7 +34,7 @@ def _joined(connection: Connection, table: Table, *columns: ColumnElement[Any]) 
     # Identity order settles ties in time the same way whatever order the rows arrived in.
     rows = select(table.c.user_key, table.c.time, *columns)
     return joined_columns(
-        connection, rows.where(among(connection, table.c.user_key, "keys")), table
+        connection, rows.where(among(connection, table.c.user_key, "keys")), *table.primary_key
     )
 
 

@@ -3,15 +3,16 @@
 import os
 import signal
 import tempfile
-import time
 from argparse import Namespace
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from distributed import Client, LocalCluster
 
+from app import times
 from app.arrays import Floats
 from app.refit.device import choose_device
 from app.refit.fleet import Cluster, Fleet, Site, Threads
@@ -27,72 +28,77 @@ from benchmarks.postgres import throw_away_postgres
 from benchmarks.synthetic import fitted_database
 from benchmarks.table import header, row
 
-CASES = ((100_000, 20), (20_000, 400))  # users, events each
+CASES = ((100_000, ("pooled", "paper")), (400_000, ("pooled",)))  # users, and estimators
+EVENTS_A_USER = 20
 
 
 class Timing(NamedTuple):
-    whole: float  # seconds
-    fitting: float  # from when the shards have all they need until the last is stored
+    seconds: float  # until the generation was being served
     vectors: Floats
 
 
-def generation(database: Database, fleet: Fleet | None, victim: int | None = None) -> Timing:
-    """In this process if there is no fleet. `victim` is killed after the first shard's fit."""
-    settings, lease = Settings(), claim(database, "returns")
-    assert lease is not None
-    site = Site(database, settings.visit_rules, choose_device("cpu"))
-    marks, victims = [], [victim] if victim else []
+def generation(
+    database: Database, estimator: str, fleet: Fleet | None = None, victim: int | None = None
+) -> Timing:
+    """On one thread if there is no fleet. `victim` is killed after the first shard's fit."""
+    site = Site(database, Settings().visit_rules, choose_device("cpu"))
+    job, victims = (
+        ReturnsJob(site, estimator, fleet or Threads(site, 1)),
+        [victim] if victim else [],
+    )
 
     def progress(stage: str, done: int, total: int) -> None:
-        if stage == "fitting":
-            marks.append(time.monotonic())
-            if done and victims:
-                os.kill(victims.pop(), signal.SIGKILL)
+        if stage == "fitting" and done and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
 
-    job, started = ReturnsJob(site, settings.estimator, fleet or Threads(site, 1)), time.monotonic()
+    started, lease = times.now(), claim(database, "returns")
+    assert lease is not None
     with holding(lease):
         job.new_generation(lease, progress)
-    seconds = time.monotonic() - started
+    assert not victims
     with database.read() as connection:
         snapshot = refreshed(Snapshot(), connection)
-        assert snapshot.generation is not None
+        assert snapshot.generation and snapshot.published_at
         stored = dump_fits(connection, snapshot.generation_id, None)
         vectors = [snapshot.generation.user_model(model)["vectors"] for _, model, _ in stored]
-    return Timing(seconds, marks[-1] - marks[0], np.array(vectors))
+    return Timing((snapshot.published_at - started) / times.SECOND, np.array(vectors))
 
 
-def on_cluster(database: Database, url: str, n_workers: int, kill: bool = False) -> Timing:
+@contextmanager
+def local_cluster(url: str, n_workers: int) -> Iterator[tuple[Cluster, int]]:
+    """With the process id of one of its workers."""
     with (
         LocalCluster(
             n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         ) as local,
         Client(local) as client,
     ):
-        pids = list(client.run(_ready).values())
-        fleet = Cluster(local.scheduler_address, url, Settings().visit_rules, "cpu")
-        return generation(database, fleet, pids[0] if kill else None)
+        pid, *_ = client.run(os.getpid).values()
+        yield Cluster(local.scheduler_address, url, Settings().visit_rules, "cpu"), pid
 
 
-def _ready() -> int:
-    """Running this makes a worker import torch, as one that has been up a while would have."""
-    return os.getpid()
+def compare(database: Database, url: str, estimator: str) -> list[str]:
+    timings = [alone := generation(database, estimator)]
+    for n_workers in (1, 2):
+        with local_cluster(url, n_workers) as (fleet, pid):
+            generation(database, "pooled", fleet)  # as on workers that have been up a while
+            timings.append(generation(database, estimator, fleet))
+            if n_workers == 2:
+                timings.append(generation(database, estimator, fleet, victim=pid))
+    difference = max(np.abs(own.vectors - alone.vectors).max() for own in timings)
+    gain = timings[1].seconds / timings[2].seconds
+    return [*(f"{own.seconds:.1f} s" for own in timings), f"{gain:.2f}×", f"{difference:.1g}"]
 
 
 def run(options: Namespace) -> None:
-    header(
-        "users × events", "where", "whole generation", "fitting", "largest difference in a vector"
-    )
-    for n_users, each in CASES:
+    places = "one thread", "1 worker", "2 workers", "2, one killed"
+    header("users", "estimator", *places, "2 against 1", "largest difference in a vector")
+    for n_users, estimators in CASES:
         with tempfile.TemporaryDirectory() as scratch, throw_away_postgres() as postgres:
-            url = postgres.new_database()
-            fitted_database(url, Path(scratch), n_users * each, n_users, 10_000, options.seed)
+            url, n_events = postgres.new_database(), n_users * EVENTS_A_USER
+            fitted_database(url, Path(scratch), n_events, n_users, 10_000, options.seed)
             with closing(open_database(url)) as database:
-                timings = {
-                    "one thread": (alone := generation(database, None)),
-                    "1 worker": on_cluster(database, url, 1),
-                    "2 workers": on_cluster(database, url, 2),
-                    "2 workers, one killed": on_cluster(database, url, 2, kill=True),
-                }
-        for name, (whole, fitting, vectors) in timings.items():
-            difference = f"{np.abs(vectors - alone.vectors).max():.1g}"
-            row(f"{n_users:,} × {each}", name, f"{whole:.1f} s", f"{fitting:.1f} s", difference)
+                with database.write() as connection:  # or the server does it during a timing
+                    connection.exec_driver_sql("ANALYZE")
+                for estimator in estimators:
+                    row(f"{n_users:,}", estimator, *compare(database, url, estimator))
