@@ -36,9 +36,7 @@ class Estimator:
     """All that fitting a user needs, besides their visits and the item vectors."""
 
     pooled: bool
-    directions: (
-        Floats  # (dimensions, directions) orthonormal; return times move vectors along these
-    )
+    directions: Floats  # (dimensions, directions) orthonormal; returns move vectors along these
     clock: Clock
     timing: Prior
     population: Population

@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 from app import times
 from app.insight.experiments import MEASURES, Assignments, Experiment, compare_arms
 from app.insight.intervals import share
+from app.refit import loading
 from app.serving import reports
 from app.store.erasure import prune
 from app.traffic.play import play
@@ -64,6 +65,7 @@ def test_requests_that_name_no_objective_are_split_stably_and_counted(start_serv
 @pytest.mark.parametrize("live_rows", [10**6, 0], ids=["live", "from the generation"])
 def test_those_who_never_came_back_count(service, monkeypatch, live_rows):
     monkeypatch.setattr(reports, "LIVE_COMPARISON_ROWS", live_rows)
+    monkeypatch.setattr(loading, "SHARD_ROWS", 60)
     service.post(
         "/users",
         [

@@ -89,3 +89,12 @@ def test_derivatives_equal_finite_differences(slow):
     by_visit = slopes(lambda moved: np.log([rate_at(time, one, moved) for time in returns]))
     np.testing.assert_allclose(result.gradient[0], gradient, atol=2e-4)
     np.testing.assert_allclose(result.information[0], by_visit @ by_visit.T, atol=2e-4)
+
+
+def test_sampling_a_long_history_keeps_the_gradient_and_nearly_the_information():
+    histories, models = random_case([20_000, 30_000], seed=3, tie_share=0.2)
+    tiles, rows = tile(histories, CPU), torch.as_tensor(to_rows(models))
+    exact, sampled = evaluate(tiles, rows), evaluate(tiles, rows, slots_per_parameter=100)
+    np.testing.assert_allclose(sampled.gradient, exact.gradient, atol=0.01)
+    ratios = torch.linalg.eigvals(torch.linalg.solve(exact.information, sampled.information)).real
+    assert 0.01 < (ratios - 1).abs().max() < 0.4

@@ -1,10 +1,14 @@
+from itertools import groupby
+
 import numpy as np
 import pytest
 from scipy.special import logsumexp
 
 from app.arrays import offsets_of
+from app.nextitem import statistics as counting
 from app.nextitem.mixing import fit_quick
 from app.nextitem.openings import Openings
+from app.nextitem.replay import replay
 from app.sessions.visits import Visits
 
 
@@ -55,3 +59,54 @@ def test_it_learns_whether_people_open_things_again(repeats):
     )
     seen = [top(model, history, 300, 1)[0] in history for history in items[:50]]
     assert np.mean(seen) == pytest.approx(float(repeats), abs=0.05)
+
+
+def random_openings(n_users, length, n_items):
+    rng, n = np.random.default_rng(0), n_users * length
+    times = np.sort(rng.permutation(n).reshape(n_users, length)).ravel()
+    items = (n_items * rng.random(n) ** 2).astype(int)
+    return Openings.in_order(np.arange(0, n + 1, length), items, times)
+
+
+def links_by_loop(histories, n_items, weights, back):
+    counts = np.zeros((n_items, n_items))
+    for history in histories:
+        for place, item in enumerate(history):
+            for weight, later in zip(weights, history[place + 1 :], strict=False):
+                counts[item, later] += weight
+                counts[later, item] += back * weight
+    return counts / (counts.sum(axis=1, keepdims=True) + counting.LINK_PRIOR)
+
+
+def test_counts_carried_from_cut_to_cut_equal_a_plain_loop(monkeypatch):
+    monkeypatch.setattr(counting, "BLOCK_PAIRS", 500)
+    openings, cuts = random_openings(8, 150, 90), [300, 900, 1_200]
+    nearness = 1 / (1 + np.arange(40) / 10)
+    counted = counting.count_statistics(openings, cuts, np.zeros((90, 0), "f"))
+    for now, (appeal, statistics) in zip(cuts, counted, strict=True):
+        past = openings.ticks < now
+        histories = [openings.items[past & (openings.users == user)].tolist() for user in range(8)]
+        moves = [[item for item, _ in groupby(own)] for own in histories]
+        firsts = [list(dict.fromkeys(own)) for own in histories]
+        for links, expected in (
+            (statistics.follows, links_by_loop(moves, 90, 0.5 ** np.arange(4), 0.3)),
+            (statistics.together, links_by_loop(firsts, 90, nearness / nearness.sum(), 1)),
+        ):
+            found = [np.bincount(*own, 90) for own in zip(links.items, links.chances, strict=True)]
+            np.testing.assert_allclose(found, expected, atol=1e-6)
+        ages = now - openings.ticks[past & (openings.items == 3)]
+        expected = [
+            len(ages) + 0.2,
+            (0.5 ** (ages / 9.6)).sum() + 0.2,
+            ages.max() + 30,
+            ages.min() + 30,
+        ]
+        np.testing.assert_allclose(np.exp(appeal[3, 6:10]), expected, rtol=1e-4)
+
+
+def test_sampled_rivals_stand_for_every_other_item():
+    openings = random_openings(300, 30, 400)
+    [(appeal, statistics)] = counting.count_statistics(openings, [8_000], np.zeros((400, 0), "f"))
+    choices = replay(openings, 8_000, 9_000, appeal, statistics, np.random.default_rng(0))
+    weights = np.concatenate([np.exp(own.offsets[:, 1:]).sum(axis=1) for own in choices])
+    assert weights.mean() == pytest.approx(399, rel=0.02)

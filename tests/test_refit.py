@@ -4,9 +4,10 @@ from sqlalchemy import update
 
 from app import times
 from app.learning.estimators import UserFitter
-from app.refit import loading, returns, tasks
+from app.refit import building, loading, returns, tasks
 from app.refit.schedule import generation_is_due
 from app.store import tables
+from app.store.fits import Fit, read_fits, save_fits
 from app.store.jobs import LeaseLost, claim, job_state
 from tests.samples import DAY, arrival, event, shop
 
@@ -187,3 +188,46 @@ def test_a_user_refitted_during_a_generation_is_not_left_behind(fitted, monkeypa
     assert seen[-1] == 61
     assert fitted.work()
     assert model(fitted, "ada")["visits"] == 61
+
+
+def test_a_log_too_large_for_one_task_still_gets_every_fit_and_exact_totals(service, monkeypatch):
+    users = [f"u{n}" for n in range(40)]
+    shop(service, users=users, visits=10)
+    service.work()
+    whole = service.memory.snapshot().generation
+
+    learned_from, learn = [], tasks.learn_shared
+    monkeypatch.setattr(tasks, "learn_shared", lambda *own: learned_from.extend(own) or learn(*own))
+    monkeypatch.setattr(building, "MOST_SHARED_ROWS", 150)
+    monkeypatch.setattr(building, "SHARDS_AHEAD", 2)
+    monkeypatch.setattr(loading, "SHARD_ROWS", 100)
+    service.refit()
+    sampled = service.memory.snapshot().generation
+
+    _, visits, *_, typical = learned_from
+    assert 0 < len(typical) < len(visits) <= 15
+    assert [model(service, user)["visits"] for user in users] == [10] * 40
+    assert sampled.traffic[:, 0].sum() == 400
+    assert sampled.forecast_from == whole.forecast_from
+    np.testing.assert_array_equal(sampled.traffic, whole.traffic)
+    np.testing.assert_array_equal(sampled.first_event_at, whole.first_event_at)
+
+
+def test_an_item_that_comes_during_a_generation_waits_for_the_next_fit(fitted, monkeypatch):
+    read = tasks.read_shard
+
+    def read_later(*arguments):
+        fitted.post("/events", event("ada", "newcomer", 41 * DAY))
+        return read(*arguments)
+
+    monkeypatch.setattr(tasks, "read_shard", read_later)
+    fitted.refit()
+    status = fitted.get("/status")
+    assert (status["pending_users"], status["last_error"]) == (1, None)
+
+
+def test_a_late_shard_cannot_undo_a_newer_fit(fitted):
+    with fitted.database.write() as connection:
+        for version, stored in ((5, b"first\0"), (7, b"\0newer"), (5, b"late\0\0")):
+            save_fits(connection, 99, [Fit(1, version, 0, stored), Fit(2, 1, 0, None)])
+        assert read_fits(connection, 99, [1, 2]) == [Fit(1, 7, 0, b"\0newer")]

@@ -2,6 +2,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -11,9 +12,11 @@ from app.errors import OperatorError
 from app.store import identity
 from app.store.database import Database
 from app.store.ingest import record_events
+from app.store.log import read_visits
 from app.store.migrate import HEAD, MIGRATIONS, VERSION_TABLE, open_database
 from app.store.status import totals
 from app.store.tables import metadata
+from tests.samples import START, arrival, event
 
 
 def test_the_migrations_build_the_declared_schema(database_url):
@@ -71,3 +74,18 @@ def test_a_bad_url_is_explained_without_its_password(url, cause):
     with pytest.raises(OperatorError, match=cause) as error:
         open_database(url)
     assert "hunter2" not in str(error.value)
+
+
+def test_the_log_reads_back_as_it_was_written(service):
+    weights, durations = [1e9, 0.1, 1e-30, 3], [0.000001, 366 * 86_400, 0, 12.5]
+    rows = zip("abcd", weights, durations, strict=True)
+    service.post("/events", [event(u, "x", 0.000007, weight=w, duration=d) for u, w, d in rows])
+    service.post("/arrivals", [arrival("e", [], 1), arrival("e", ["y", "x"], 2, weights=[2, 0.5])])
+    service.post("/arrivals", arrival("e", ["x"], 3, ended_at=START + 9))
+    with service.database.read() as connection:
+        visits = read_visits(connection, np.arange(1, 6), service.settings.visit_rules)
+    assert (visits.starts - START * 10**6).tolist() == [7] * 4 + [10**6, 2 * 10**6, 3 * 10**6]
+    assert ((visits.ends - visits.starts) / 10**6).tolist() == [*durations, 0, 0, 6]
+    assert visits.items.tolist() == [0, 0, 0, 0, 1, 0, 0]
+    assert np.diff(visits.item_offsets).tolist() == [1, 1, 1, 1, 0, 2, 1]
+    np.testing.assert_array_equal(visits.weights, np.float32([*weights, 2, 0.5, 1]))

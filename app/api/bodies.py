@@ -17,13 +17,8 @@ T = TypeVar("T")
 
 async def json_bytes(request: Request) -> bytes:
     # A web page cannot send this type to another origin without the browser asking first.
-    if (
-        not request.headers.get("content-type", "")
-        .partition(";")[0]
-        .strip()
-        .lower()
-        .endswith("json")
-    ):
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if not media_type.strip().lower().endswith("json"):
         raise HTTPException(422, "send JSON, with the header Content-Type: application/json")
     body = (await request.body()).removeprefix(codecs.BOM_UTF8).lstrip()
     if len(body) > MOST_CONTAINERS_AND_FIELDS and (

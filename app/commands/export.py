@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -49,9 +50,10 @@ def run(kind: str | None, file: Path | None, user: str | None, n: int) -> None:
 
         if kind and file:
             with closing(rows(kind)) as own:  # type: ignore[type-var]
-                counted = _Counted(own)
+                numbers = count()
+                counted = (row for row, _ in zip(own, numbers, strict=False))
                 export_rows(file, kind, tqdm(counted, "writing", unit=" rows", leave=False))
-            print(f"Wrote {counted.count:,} {kind} to {file}.")
+            print(f"Wrote {next(numbers):,} {kind} to {file}.")
             return
         held = {own: [as_record(own, row) for row in rows(own)] for own in PERSONAL}
     text = json.dumps(held, indent=1)
@@ -60,16 +62,6 @@ def run(kind: str | None, file: Path | None, user: str | None, n: int) -> None:
     else:
         with replacing(file) as out:
             out.write(text.encode())
-
-
-class _Counted:
-    def __init__(self, rows: Iterator[Row]) -> None:
-        self._rows, self.count = rows, 0
-
-    def __iter__(self) -> Iterator[Row]:
-        for row in self._rows:
-            self.count += 1
-            yield row
 
 
 def _models(connection: Connection, snapshot: Snapshot, user: str | None) -> Iterator[Row]:

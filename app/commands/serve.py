@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import uvicorn
@@ -37,22 +37,24 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
 
         choose_device(settings.device)  # fail here, not over and over in the worker
 
-    with tempfile.TemporaryDirectory(prefix="system2-metrics-") as folder:
+    with ExitStack() as stack:
         if workers > 1:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        with nullcontext() if no_refit else _refit_worker():
-            # The access log would hold user ids, which an erasure could not reach.
-            uvicorn.run(
-                f"{__name__}:api",
-                factory=True,
-                host=host,
-                port=port,
-                workers=workers,
-                access_log=False,
-                log_config=None,
-                log_level=settings.log_level,
-                timeout_graceful_shutdown=STOP_SECONDS,
-            )
+            folder = tempfile.TemporaryDirectory(prefix="system2-metrics-")
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(folder)
+        if not no_refit:
+            stack.enter_context(_refit_worker())
+        # The access log would hold user ids, which an erasure could not reach.
+        uvicorn.run(
+            f"{__name__}:api",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,
+            log_config=None,
+            log_level=settings.log_level,
+            timeout_graceful_shutdown=STOP_SECONDS,
+        )
 
 
 def api() -> "FastAPI":

@@ -89,9 +89,9 @@ def evaluate(
     moment = max(split_time(visits, TRAINING_SHARE), int(visits.starts.min()) + 1)
     earlier = before(visits, moment)
     generation, scorers = fit_objectives(items, earlier, pooled, gap, utility_weight, device)
-    vectors, plain = generation.item_vectors, baselines(earlier, len(items.id_ranks))
+    vectors, plain = generation.item_vectors, baselines(earlier, len(items))
     results = unseen_hits(visits, moment, plain | scorers, items.id_ranks, MOST_LISTS)
-    returns = held_out_returns(visits, moment, vectors, gap, device)
+    returns = held_out_returns(visits, moment, vectors, gap, device, generation.estimator)
     return Evaluation(
         times.to_text(moment),
         _data(everyone, len(visits), learn_estimator(visits, vectors, True, gap, device)),

@@ -31,9 +31,14 @@ class HeldOutReturns:
 
 
 def held_out_returns(
-    visits: Visits, moment: int, vectors: Floats, gap: int, device: torch.device
+    visits: Visits,
+    moment: int,
+    vectors: Floats,
+    gap: int,
+    device: torch.device,
+    learned: Estimator | None = None,
 ) -> HeldOutReturns | None:
-    """None if no user has enough visits before the moment."""
+    """None if no user has enough visits before the moment. `learned` saves learning one again."""
     earlier = before(visits, moment)
     past = earlier.take(np.flatnonzero(np.diff(earlier.offsets) >= LEAST_EARLIER_VISITS))
     if len(past) == 0:
@@ -41,7 +46,12 @@ def held_out_returns(
     whole = visits.take(np.searchsorted(visits.user_keys, past.user_keys))
     split = _Split(past, whole, moment, visits.newest, device)
 
-    pooled, paper = (learn_estimator(earlier, vectors, flag, gap, device) for flag in (True, False))
+    pooled, paper = (
+        learned
+        if learned and learned.pooled == flag
+        else learn_estimator(earlier, vectors, flag, gap, device)
+        for flag in (True, False)
+    )
     pooled_fits, paper_fits = (UserFitter(one, vectors, device)(past) for one in (pooled, paper))
     # The rhythm is the one learned before the split, but an outage is nobody's to predict.
     clock = replace(pooled.clock, outages=learn_clock(visits, gap).outages)

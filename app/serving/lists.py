@@ -63,9 +63,8 @@ def similar(memory: Memory, item_id: str, page: Page, filters: Filters) -> list[
     if not (vector := catalogue.vectors[key]).any():
         return []
     scores = catalogue.vectors @ vector
-    scores[catalogue.left_out(filters, times.now())] = scores[catalogue.unplaced] = scores[
-        key
-    ] = -np.inf
+    scores[catalogue.left_out(filters, times.now())] = -np.inf
+    scores[catalogue.unplaced] = scores[key] = -np.inf
     items = _page(catalogue, scores, vector, page)
     return [{**item, "score": min(max(item["score"], -1.0), 1.0)} for item in items]
 

@@ -1,17 +1,20 @@
 """The catalogue report and the comparison of arms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 import numpy as np
 from pydantic import TypeAdapter
+from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from app import times
-from app.arrays import Floats, Ints
+from app.arrays import Bools, Floats, Ints
 from app.insight.experiments import Arm, compare_arms
 from app.insight.intervals import Estimate
 from app.insight.items import Pulls, category_contents, pulls, why_not
+from app.ranking.catalogue import Catalogue
 from app.serving.memory import Memory
 from app.store.assignments import assigned_size, read_assignments
 from app.store.items import search_items, titles_of
@@ -26,7 +29,10 @@ NOTE = (
 ARMS = TypeAdapter(list[Arm])
 
 Order = Literal["lasting", "fleeting", "utility", "impulse"]
+SORT_KEYS = {"impulse": (0, -1), "utility": (1, -1), "lasting": (2, -1), "fleeting": (2, 1)}
 Subject = Literal["items", "categories"]
+# The contents of what a search found, and a way to name the few that a page shows.
+Matches = tuple[Floats, Callable[[Ints], list[dict[str, Any]]]]
 
 
 class Entry(TypedDict):
@@ -62,59 +68,62 @@ def catalogue_report(
     memory: Memory, subject: Subject, search: str, order: Order, n: int, offset: int
 ) -> FullReport:
     with memory.reading() as (snapshot, connection):
-        catalogue = snapshot.catalogue
-        estimator = snapshot.estimator
-        names, obstacle = list(catalogue.category_codes), why_not(estimator)
+        catalogue, obstacle = snapshot.catalogue, why_not(snapshot.estimator)
+        estimator = None if obstacle else snapshot.estimator
         listed = ~catalogue.deleted
-        if obstacle is None:
+        contents: Floats = np.zeros((len(catalogue), 0))
+        if estimator:
             listed[catalogue.unplaced] = False
-        contents: Floats = (
-            catalogue.vectors @ estimator.directions if estimator else np.zeros((len(catalogue), 0))
+            contents = catalogue.vectors @ estimator.directions
+        find = _find_items if subject == "items" else _find_categories
+        contents, name = find(connection, catalogue, listed, contents, search)
+
+        measured, places = (
+            pulls(estimator, contents) if estimator else None,
+            np.arange(len(contents)),
         )
-        rows: Ints
-        if subject == "items":
-            rows = search_items(connection, search) if search else np.arange(len(catalogue))
-            rows = rows[rows < len(catalogue)]
-            rows = rows[listed[rows]]
-            rows = rows[np.argsort(catalogue.id_ranks[rows])]
-        else:
-            labels = catalogue.labels[listed[catalogue.labels[:, 0]]]
-            contents, sizes = category_contents(labels, contents, len(names))
-            found = (
-                code
-                for code, name in enumerate(names)
-                if sizes[code] and search.casefold() in name.casefold()
-            )
-            rows = np.array(sorted(found, key=names.__getitem__), np.int64)
-
-        measured, page = None, np.arange(len(rows))[offset : offset + n]
-        if estimator and obstacle is None:
-            measured = pulls(estimator, contents[rows])
-            column, sign = {
-                "impulse": (0, -1),
-                "utility": (1, -1),
-                "lasting": (2, -1),
-                "fleeting": (2, 1),
-            }[order]
-            page = np.argsort(sign * measured.values[:, column], kind="stable")[offset : offset + n]
-        titles = titles_of(connection, rows[page].tolist()) if subject == "items" else {}
-
-    entries = []
-    for place, row in zip(page.tolist(), rows[page].tolist(), strict=True):
-        entry = _entry(measured, place)
-        if subject == "items":
-            entry["item_id"], entry["title"] = catalogue.ids[row], titles.get(row)
-        else:
-            entry["category"], entry["items"] = names[row], int(sizes[row])
-        entries.append(entry)
-    note = obstacle or NOTE
-    return FullReport(
-        {"can_tell": obstacle is None, "note": note, "matches": len(rows), "rows": entries},
-        measured,
-    )
+        if measured:
+            column, sign = SORT_KEYS[order]
+            places = np.argsort(sign * measured.values[:, column], kind="stable")
+        page = places[offset : offset + n]
+        rows: list[Any] = [
+            _entry(measured, place) | names
+            for place, names in zip(page.tolist(), name(page), strict=True)
+        ]
+    reply = Report(can_tell=not obstacle, note=obstacle or NOTE, matches=len(places), rows=rows)
+    return FullReport(reply, measured)
 
 
-def _entry(measured: Pulls | None, place: int) -> Entry:
+def _find_items(
+    connection: Connection, catalogue: Catalogue, listed: Bools, contents: Floats, search: str
+) -> Matches:
+    keys = search_items(connection, search) if search else np.arange(len(catalogue))
+    keys = keys[keys < len(catalogue)]
+    keys = keys[listed[keys]]
+    keys = keys[np.argsort(catalogue.id_ranks[keys])]
+
+    def name(places: Ints) -> list[dict[str, Any]]:
+        titles = titles_of(connection, chosen := keys[places].tolist())
+        return [{"item_id": catalogue.ids[key], "title": titles.get(key)} for key in chosen]
+
+    return contents[keys], name
+
+
+def _find_categories(
+    connection: Connection, catalogue: Catalogue, listed: Bools, contents: Floats, search: str
+) -> Matches:
+    labels, names = catalogue.labels[listed[catalogue.labels[:, 0]]], list(catalogue.category_codes)
+    contents, sizes = category_contents(labels, contents, len(names))
+    found = (code for code in np.flatnonzero(sizes) if search.casefold() in names[code].casefold())
+    codes = np.array(sorted(found, key=names.__getitem__), np.int64)
+
+    def name(places: Ints) -> list[dict[str, Any]]:
+        return [{"category": names[code], "items": int(sizes[code])} for code in codes[places]]
+
+    return contents[codes], name
+
+
+def _entry(measured: Pulls | None, place: int) -> dict[str, Any]:
     if measured is None:
         return {
             "impulse": None,

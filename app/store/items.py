@@ -71,9 +71,8 @@ def upsert_items(connection: Connection, batch: Sequence[Item]) -> int:
             count += 1
         changes = _changes(item, was_deleted=row["deleted"])
         described |= any(changes[name] != row[name] for name in _DESCRIPTION if name in changes)
-        row.update(
-            {"deleted": False} | changes, posted=True, version=version
-        )  # files say `deleted`
+        # Only a file can say `deleted`.
+        row.update({"deleted": False} | changes, posted=True, version=version)
 
     for row in rows.values():
         row["categories"] = json.dumps(row["categories"]) if row["categories"] else None

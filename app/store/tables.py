@@ -176,6 +176,6 @@ fits = Table(
     _key("generation"),
     Column("version", BigInteger, nullable=False),  # the user's version when the fit read them
     Column("fitted_at", BigInteger, nullable=False),
-    Column("model", LargeBinary),  # see UserModels; null where there was nothing to fit
+    Column("model", LargeBinary),  # see generation.py; null where there was nothing to fit
     sqlite_with_rowid=False,
 )

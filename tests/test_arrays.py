@@ -1,0 +1,18 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.arrays import distinct, first_times
+
+
+@given(st.lists(st.integers(-5, 5) | st.integers(0, 2**60)))
+def test_distinct_values_are_those_of_a_set(values):
+    assert distinct(np.array(values, np.int64)).tolist() == sorted(set(values))
+
+
+@given(st.lists(st.lists(st.integers(-1, 6))))
+def test_first_times_are_each_owners_own(runs):
+    owners = np.array([owner for owner, run in enumerate(runs) for _ in run], np.int64)
+    values = np.array([value for run in runs for value in run], np.int64)
+    expected = [value not in run[:place] for run in runs for place, value in enumerate(run)]
+    assert first_times(owners, values).tolist() == expected
