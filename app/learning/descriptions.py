@@ -68,7 +68,7 @@ class Descriptions:
             terms = self.text.T.astype(np.float32).tocsr()
             directions, energies = leading_directions(terms, CONTENT_DIMENSIONS, self.id_ranks)
             parts.append(directions * np.sqrt(energies, dtype=np.float32))
-        return unit(np.hstack(parts))
+        return np.ascontiguousarray(unit(np.hstack(parts)))  # or take() would copy it each time
 
 
 def place_items(items: Descriptions, visits: Visits, previous: Floats | None) -> Floats:

@@ -84,7 +84,7 @@ class Statistics:
     def interests(self, histories: Ints) -> tuple[Floats, Floats]:
         """Lasting and latest content (histories, 2, dimensions), and leanings (histories, 3)."""
         weights = np.hstack([_recalled(histories, kept).amounts.mT for kept in (LASTING, LAST)])
-        traits = (weights[:, :1] @ self.traits.take(histories, axis=0))[:, 0]
+        traits = (weights[:, :1] @ self.traits[histories])[:, 0]
         traits /= weights[:, 0].sum(axis=1, keepdims=True) + 3
         lengths = np.maximum((histories != PADDING).sum(axis=1, keepdims=True), 1)
         leanings = np.hstack([traits, np.log(lengths, dtype=np.float32) / 3])

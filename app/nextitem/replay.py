@@ -128,7 +128,7 @@ def _features(
 ) -> Floats:
     interests, leanings = statistics.interests(histories)
     likeness = statistics.contents.take(items, axis=0) @ interests.mT
-    traits = statistics.traits.take(items, axis=0)
+    traits = statistics.traits[items]
     matches = leanings.repeat(2, axis=1)[:, None] * np.tile(traits, 3)
     rules = rule_features(totals, statistics.shares[items], leanings)
     return np.concatenate([appeal.take(items, axis=0), likeness, matches, rules], axis=2)

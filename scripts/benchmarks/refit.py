@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from app import times
+from app.hawkes.histories import Histories
 from app.refit.device import choose_device
 from app.store.ingest import record_arrivals
 from app.store.items import upsert_items
@@ -18,6 +19,8 @@ from app.traffic.worlds import World, make_world
 from benchmarks.fit import fit_intensify
 from benchmarks.memory import run_measured
 from benchmarks.table import header, row
+
+ROUNDS = 3
 
 
 def store(url: str, world: World, traffic: Traffic) -> None:
@@ -36,22 +39,26 @@ def store(url: str, world: World, traffic: Traffic) -> None:
         database.apply(record_arrivals, arrivals)
 
 
+def _time_each(url: str, histories: Histories) -> list[float]:
+    started = time.monotonic()
+    fit_intensify(histories)
+    peer = time.monotonic() - started
+    return [peer, *(run_measured(url, "refit", estimator=name)[0] for name in ("paper", "pooled"))]
+
+
 def run(options: Namespace) -> None:
     choose_device("cpu")
     header(
         "visits × users", "intensify", "`paper`", "`pooled`", "`paper`'s speed", "`pooled`'s time"
     )
-    for visits, n_users in ((200, 5_000), (5_000, 200)):
+    for visits, n_users in ((50, 20_000), (200, 5_000), (5_000, 200)):
         rng = np.random.default_rng(options.seed)
         world = make_world("paper", n_users, 1_000, rng)
         traffic = play(world, days_for(world, visits), rng)
         with tempfile.TemporaryDirectory() as scratch:
             store(url := f"sqlite:///{scratch}/log.db", world, traffic)
-            paper, pooled = (
-                run_measured(url, "refit", estimator=name)[0] for name in ("paper", "pooled")
-            )
-        histories, started = traffic.histories(), time.monotonic()
-        fit_intensify(histories)
-        peer = time.monotonic() - started
+            histories = traffic.histories()
+            rounds = [_time_each(url, histories) for _ in range(ROUNDS)]
+        peer, paper, pooled = np.median(rounds, axis=0)
         seconds = (f"{own:.1f} s" for own in (peer, paper, pooled))
         row(f"{visits:,} × {n_users:,}", *seconds, f"{peer / paper:.2f}×", f"{pooled / paper:.2f}×")
