@@ -47,7 +47,7 @@ class Harness:
         app = create_app(self.settings, self.database)
         self.memory = app.state.service.memory
         self.client = TestClient(app, base_url="http://127.0.0.1")
-        site = Site(self.database, self.settings.visit_rules, CPU)
+        site = Site(self.database, self.settings.visit_rules, "cpu")
         self.job = ReturnsJob(site, self.settings.estimator, Threads(site, 2))
 
     def post(self, path, body):

@@ -1,10 +1,14 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from sqlalchemy import update
 
 from app import times
+from app.commands.local import environment
 from app.learning.estimators import UserFitter
-from app.refit import building, loading, returns, tasks
+from app.refit import building, fitting, loading, reading, returns
 from app.refit.schedule import generation_is_due
 from app.store import tables
 from app.store.fits import Fit, read_fits, save_fits
@@ -94,7 +98,7 @@ def test_a_failed_fit_keeps_the_last_model_and_stops_nobody(fitted, monkeypatch,
 
 def test_a_failed_generation_leaves_the_last_one_serving(fitted, monkeypatch):
     before = fitted.get("/recommend/ada")
-    monkeypatch.setattr(tasks, "learn_shared", lambda *_: 1 / 0)
+    monkeypatch.setattr(fitting, "learn_shared", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fitted.refit()
     fitted.memory.catch_up()
@@ -196,9 +200,11 @@ def test_a_log_too_large_for_one_task_still_gets_every_fit_and_exact_totals(serv
     service.work()
     whole = service.memory.snapshot().generation
 
-    learned_from, learn = [], tasks.learn_shared
-    monkeypatch.setattr(tasks, "learn_shared", lambda *own: learned_from.extend(own) or learn(*own))
-    monkeypatch.setattr(building, "MOST_SHARED_ROWS", 150)
+    learned_from, learn = [], fitting.learn_shared
+    monkeypatch.setattr(
+        fitting, "learn_shared", lambda *own: learned_from.extend(own) or learn(*own)
+    )
+    monkeypatch.setattr(reading, "MOST_SHARED_ROWS", 150)
     monkeypatch.setattr(building, "SHARDS_AHEAD", 2)
     monkeypatch.setattr(loading, "SHARD_ROWS", 100)
     service.refit()
@@ -214,13 +220,13 @@ def test_a_log_too_large_for_one_task_still_gets_every_fit_and_exact_totals(serv
 
 
 def test_an_item_that_comes_during_a_generation_waits_for_the_next_fit(fitted, monkeypatch):
-    read = tasks.read_shard
+    read = reading.read_shard
 
     def read_later(*arguments):
         fitted.post("/events", event("ada", "newcomer", 41 * DAY))
         return read(*arguments)
 
-    monkeypatch.setattr(tasks, "read_shard", read_later)
+    monkeypatch.setattr(reading, "read_shard", read_later)
     fitted.refit()
     status = fitted.get("/status")
     assert (status["pending_users"], status["last_error"]) == (1, None)
@@ -231,3 +237,23 @@ def test_a_late_shard_cannot_undo_a_newer_fit(fitted):
         for version, stored in ((5, b"first\0"), (7, b"\0newer"), (5, b"late\0\0")):
             save_fits(connection, 99, [Fit(1, version, 0, stored), Fit(2, 1, 0, None)])
         assert read_fits(connection, 99, [1, 2]) == [Fit(1, 7, 0, b"\0newer")]
+
+
+HALF_IMPORTED_TORCH = """
+import sys, types
+import app.commands.refit
+from app.commands.start import start
+from app.refit.fleet import Site, Threads
+from app.refit.reading import start_reading
+
+assert "torch" not in sys.modules
+sys.modules["torch"] = types.ModuleType("torch")
+settings, database = start()
+with Threads(Site(database, settings.visit_rules, None), 2).crew() as crew:
+    print(len(start_reading(crew, database).quick.result().appeal))
+"""
+
+
+def test_the_log_can_be_read_while_torch_is_half_imported(fitted, database_url):
+    command = [sys.executable, "-c", HALF_IMPORTED_TORCH]
+    assert subprocess.check_output(command, env=environment(database_url)).strip() == b"20"

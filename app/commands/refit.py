@@ -1,8 +1,10 @@
 """system2 refit"""
 
+import gc
 import logging
 import os
 import time
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
@@ -11,11 +13,26 @@ from app.generation import from_arrays
 from app.nextitem.trained import Trained
 from app.refit.device import choose_device
 from app.refit.fleet import Site, Threads
-from app.refit.next import NextJob
 from app.refit.returns import ReturnsJob
 from app.refit.worker import holding
+from app.settings import Settings
+from app.store.database import Database
 from app.store.generations import generation_arrays
 from app.store.jobs import claim, job_state
+
+if TYPE_CHECKING:
+    from app.refit.next import NextJob
+
+
+def _job(model: str, settings: Settings, database: Database) -> "ReturnsJob | NextJob":
+    if model == "next":
+        from app.refit.next import NextJob  # and with it torch, which the other job puts off
+
+        return NextJob(database, settings, choose_device(settings.device))
+    if settings.device not in (None, "cpu"):
+        choose_device(settings.device)  # a missing one fails here, and not as the job's error
+    site = Site(database, settings.visit_rules, settings.device)
+    return ReturnsJob(site, settings.estimator, Threads(site, os.cpu_count() or 1))
 
 
 @abandoning_threads()
@@ -23,12 +40,7 @@ def run(model: str) -> None:
     unwind_on_sigterm(exit_code=143)
     settings, database = start()
     logging.getLogger("app").setLevel(logging.WARNING)  # the progress bar says the rest
-    site = Site(database, settings.visit_rules, choose_device(settings.device))
-    job = (
-        ReturnsJob(site, settings.estimator, Threads(site, os.cpu_count() or 1))
-        if model == "returns"
-        else NextJob(database, settings, site.device)
-    )
+    job = _job(model, settings, database)
     started = time.monotonic()
     with tqdm(desc="waiting for the job", unit="") as bar:
 
@@ -53,3 +65,4 @@ def run(model: str) -> None:
             if verdict.rounds == 0:
                 summary = "There are too few events to train the transformer"
     print(f"{summary} ({time.monotonic() - started:.1f} s).", state.last_error or "")
+    gc.freeze()  # or leaving would take a last walk over all of torch

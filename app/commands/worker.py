@@ -28,7 +28,8 @@ HEARTBEAT_SECONDS, POLL_SECONDS, RETRY_SECONDS = 5, 1, 20
 def run(scheduler: str | None, heartbeat: Path | None) -> None:
     unwind_on_sigterm()
     settings, database = start()
-    site = Site(database, settings.visit_rules, choose_device(settings.device))
+    site = Site(database, settings.visit_rules, settings.device)
+    device = site.device  # a missing one fails here
     fleet: Fleet = Threads(site, max((os.cpu_count() or 1) - 1, 1))  # one core is left for the API
     if scheduler:
         if find_spec("distributed") is None:
@@ -37,7 +38,7 @@ def run(scheduler: str | None, heartbeat: Path | None) -> None:
             raise OperatorError("--scheduler needs PostgreSQL, which the cluster's workers read")
         url = settings.database_url.get_secret_value()
         fleet = Cluster(scheduler, url, settings.visit_rules, settings.device)
-    logging.getLogger(__name__).info("worker started", extra={"device": site.device})
+    logging.getLogger(__name__).info("worker started", extra={"device": device})
     if heartbeat:
         threading.Thread(target=_beat, args=(heartbeat, database), daemon=True).start()
     threading.Thread(target=_start_trainings, args=(database,), daemon=True).start()

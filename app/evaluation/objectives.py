@@ -9,7 +9,8 @@ from app.arrays import Floats, Ints
 from app.evaluation.lists import Scorer
 from app.generation import Generation
 from app.learning.descriptions import Descriptions
-from app.learning.shared import Tally, complete, learn_quick, learn_shared
+from app.learning.quick import learn_quick
+from app.learning.shared import Tally, complete, learn_shared
 from app.ranking.catalogue import Catalogue
 from app.ranking.objectives import Objective, needs_next, objective_scores
 from app.sessions.visits import Visits

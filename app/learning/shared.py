@@ -13,14 +13,9 @@ from app.hawkes.histories import PAPER_LEVEL
 from app.insight.timeline import daily_traffic
 from app.learning.descriptions import Descriptions, place_items
 from app.learning.estimators import UserFitter, learn_estimator, outlook
-from app.nextitem.mixing import fit_quick
-from app.nextitem.openings import Openings
 from app.nextitem.quick import QuickModel
 from app.ranking.catalogue import NEVER
-from app.sessions.splits import latest
 from app.sessions.visits import Visits
-
-MOST_QUICK_EVENTS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -46,13 +41,6 @@ def learn_shared(
     estimator = learn_estimator(typical_users or visits, vectors, pooled, gap, device)
     estimator = replace(estimator, clock=replace(estimator.clock, newest=visits.newest))
     return Shared(vectors, items.topic_centres(vectors), estimator)
-
-
-def learn_quick(items: Descriptions, visits: Visits) -> QuickModel:
-    is_unopened = np.bincount(visits.items, minlength=len(items)) == 0
-    is_fresh = is_unopened & (items.published_at > max(visits.newest - times.DAY, 0))
-    openings = Openings.of(latest(visits, MOST_QUICK_EVENTS))
-    return fit_quick(openings, items.contents(), np.flatnonzero(is_fresh))
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-import torch
-
 from app.errors import OperatorError
-from app.refit.device import choose_device
+from app.refit.device import choose_device, tune_process
 from app.sessions.log import VisitRules
 from app.store.database import Database
 
 if TYPE_CHECKING:
+    import torch
     from distributed import Client
 
 # The fit holds Python's lock about a quarter of the time, so more threads would only wait.
@@ -29,7 +28,11 @@ class Site(NamedTuple):
 
     database: Database
     rules: VisitRules
-    device: torch.device
+    device_setting: str | None
+
+    @property
+    def device(self) -> "torch.device":
+        return choose_device(self.device_setting)
 
 
 class Crew(Protocol):
@@ -51,6 +54,7 @@ class Threads:
 
     @contextmanager
     def crew(self) -> Iterator[Crew]:
+        tune_process()
         pool = ThreadPoolExecutor(min(self.count, MOST_THREADS))
         try:
             yield _ThreadCrew(self.site, pool)
@@ -105,9 +109,9 @@ class _ClusterCrew:
             raise OperatorError(f"Dask has had no workers for {WORKER_SECONDS} seconds") from None
 
 
-_database, _device = cache(Database), cache(choose_device)
+_database = cache(Database)
 
 
 def _on_worker(cluster: Cluster, task: Callable[..., T], *arguments: Any) -> T:
-    site = Site(_database(cluster.database_url), cluster.rules, _device(cluster.device))
-    return task(site, *arguments)
+    tune_process()
+    return task(Site(_database(cluster.database_url), cluster.rules, cluster.device), *arguments)

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from app import times
 from app.arrays import Ints
 from app.sessions.visits import Visits
+from app.store.database import Database
+from app.store.fits import Fit, Roster, read_fits
 
 logger = logging.getLogger(__name__)
 
@@ -45,3 +48,16 @@ def fit_apart(fit: Callable[[Visits], NDArray[np.void]], visits: Visits) -> Outc
             else:
                 outcome.failures[key] = "the fit is not finite"
     return outcome
+
+
+def fit_rows(database: Database, roster: Roster, outcome: Outcome, fallback_id: int) -> list[Fit]:
+    """A row for every user. One whose fit failed keeps their model from the fallback generation."""
+    last, now = {}, times.now()
+    if outcome.failures:
+        with database.read() as connection:
+            rows = read_fits(connection, fallback_id, list(outcome.failures))
+        last = {row.user_key: (row.fitted_at, row.model) for row in rows}
+    return [
+        Fit(key, version, *last.get(key, (now, outcome.models.get(key))))
+        for key, version in zip(roster.keys.tolist(), roster.versions.tolist(), strict=True)
+    ]

@@ -10,13 +10,11 @@ from sqlalchemy import Connection
 
 from app import times
 from app.generation import to_arrays
-from app.learning.estimators import UserFitter
-from app.refit.building import Build
 from app.refit.fleet import Fleet, Site
-from app.refit.isolation import fit_apart
+from app.refit.isolation import fit_apart, fit_rows
 from app.refit.loading import shards_of
+from app.refit.reading import start_reading
 from app.refit.schedule import generation_is_due
-from app.refit.tasks import fit_rows
 from app.refit.worker import Progress
 from app.serving.snapshot import Snapshot, refreshed
 from app.sessions.clock import Clock
@@ -35,7 +33,7 @@ class ReturnsJob:
     name = "returns"
 
     def __init__(self, site: Site, estimator: str, fleet: Fleet) -> None:
-        self._database, self._rules, self._device = site
+        self._site, self._database, self._rules = site, site.database, site.rules
         self._recipe = json.dumps([estimator, asdict(self._rules)], sort_keys=True)
         # Checked only until it has matched once, or two differently set workers would never rest.
         self._recipe_to_check: str | None = self._recipe
@@ -67,6 +65,8 @@ class ReturnsJob:
 
     def refit_pending(self, lease: Lease) -> list[int]:
         """Refit one shard of changed users against the served generation, and give their keys."""
+        from app.learning.estimators import UserFitter  # not before new_generation() needs torch
+
         with self._database.read() as connection:
             roster = self._next_pending(connection)
             snapshot = self._snapshot = refreshed(self._snapshot, connection)
@@ -81,7 +81,7 @@ class ReturnsJob:
         if len(self._clock.outages) > outages:  # only a generation stores it for other workers
             request_generation(self._database, self.name)
         estimator = replace(generation.estimator, clock=self._clock)
-        fitter = UserFitter(estimator, snapshot.catalogue.vectors, self._device)
+        fitter = UserFitter(estimator, snapshot.catalogue.vectors, self._site.device)
         outcome = fit_apart(fitter, visits)
         batch = fit_rows(self._database, roster, outcome, snapshot.generation_id)
         with lease.write() as connection:
@@ -111,27 +111,34 @@ class ReturnsJob:
             """A large generation takes minutes, so changed users get a turn now and then."""
             nonlocal next_turn
             report(stage, done, total)
-            if (started := time.monotonic()) > next_turn:
+            if (turn := time.monotonic()) > next_turn:
                 lease.note()  # a worker that has lost the job stops here
                 refitted_meanwhile.update(self.refit_pending(lease))
                 next_turn = time.monotonic() + max(
-                    PENDING_TURN_SECONDS, PENDING_REST_FACTOR * (time.monotonic() - started)
+                    PENDING_TURN_SECONDS, PENDING_REST_FACTOR * (time.monotonic() - turn)
                 )
 
         with self._database.read() as connection:
             self._snapshot = refreshed(self._snapshot, connection)
         generation_id = generations.begin_generation(lease, self._recipe)
         with self._fleet.crew() as crew:
-            build = Build(crew, self._database, generation_id, progress)
-            built = build.run(self._snapshot, self._pooled, self._rules.gap)
+            started = start_reading(crew, self._database)
+            from app.refit.building import Build  # the log is read while this imports torch
+
+            build = Build(crew, generation_id, progress)
+            built = build.run(started, self._snapshot, self._pooled, self._rules.gap)
         generations.save_arrays(lease, generation_id, to_arrays(built.generation))
         with lease.write() as connection:
             # The new fits of those refitted meanwhile may be behind, so they are pending again.
             fits.mark_fitted(connection, generation_id, list(refitted_meanwhile), all_pending=True)
             generations.serve_generation(connection, lease, generation_id, **built.facts)
             error = _describe(built.failures)
-            lease.set(connection, answered=built.ticket, fulfilled=built.ticket, last_error=error)
-        logger.info("published", extra={"generation": generation_id, "users": built.users})
+            lease.set(
+                connection, answered=started.ticket, fulfilled=started.ticket, last_error=error
+            )
+        logger.info(
+            "published", extra={"generation": generation_id, "users": len(started.roster.keys)}
+        )
         self._recipe_to_check = None
         generations.drop_other_generations(lease, generation_id)
         fits.drop_other_fits(lease, generation_id)

@@ -14,7 +14,6 @@ from distributed import Client, LocalCluster
 
 from app import times
 from app.arrays import Floats
-from app.refit.device import choose_device
 from app.refit.fleet import Cluster, Fleet, Site, Threads
 from app.refit.returns import ReturnsJob
 from app.refit.worker import holding
@@ -41,7 +40,7 @@ def generation(
     database: Database, estimator: str, fleet: Fleet | None = None, victim: int | None = None
 ) -> Timing:
     """On one thread if there is no fleet. `victim` is killed after the first shard's fit."""
-    site = Site(database, Settings().visit_rules, choose_device("cpu"))
+    site = Site(database, Settings().visit_rules, "cpu")
     job, victims = (
         ReturnsJob(site, estimator, fleet or Threads(site, 1)),
         [victim] if victim else [],

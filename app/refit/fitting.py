@@ -1,49 +1,22 @@
-"""The tasks of a generation. Each may run on another machine, and more than once."""
+"""The tasks that fit return times. Each may run on another machine, and more than once."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from app import times
 from app.arrays import Floats, Ints
 from app.generation import user_model_type
 from app.insight.experiments import count_returns
 from app.learning.descriptions import Descriptions
-from app.learning.shared import Shared, Tally, learn_quick, learn_shared
-from app.nextitem.quick import QuickModel
+from app.learning.shared import Shared, Tally, learn_shared
 from app.refit.fleet import Site
-from app.refit.isolation import Outcome, fit_apart
-from app.sessions.splits import keep
-from app.sessions.visits import Visits, join
-from app.store.database import Database
+from app.refit.isolation import fit_apart, fit_rows
+from app.refit.reading import read_shard
+from app.sessions.visits import Visits
 from app.store.dialect import end_if_stalled
-from app.store.fits import Fit, Roster, read_fits, save_fits
+from app.store.fits import Roster, save_fits
 from app.store.jobs import STALLED_SECONDS
-from app.store.log import read_visits
-
-T = TypeVar("T")
-
-
-def hold(site: Site, value: T) -> T:
-    """As a task's result, a value is sent once, and outlives the workers that hold it."""
-    return value
-
-
-def read_shard(site: Site, user_keys: Ints, n_items: int) -> Visits:
-    with site.database.read() as connection:
-        visits = read_visits(connection, user_keys, site.rules)
-    # Events may name items that came after the generation began. Their users stay pending.
-    is_known = visits.items < n_items
-    return visits if is_known.all() else keep(visits, np.ones(len(visits.starts), bool), is_known)
-
-
-def join_shards(site: Site, *parts: Visits) -> Visits:
-    return join(list(parts))
-
-
-def fit_quick_model(site: Site, items: Descriptions, visits: Visits) -> QuickModel:
-    return learn_quick(items, visits)
 
 
 def fit_shared(
@@ -95,16 +68,3 @@ def fit_shard(
         count_returns(*assigned, visits, plan.until, site.rules.gap),
         outcome.failures,
     )
-
-
-def fit_rows(database: Database, roster: Roster, outcome: Outcome, fallback_id: int) -> list[Fit]:
-    """A row for every user. One whose fit failed keeps their model from the fallback generation."""
-    last, now = {}, times.now()
-    if outcome.failures:
-        with database.read() as connection:
-            rows = read_fits(connection, fallback_id, list(outcome.failures))
-        last = {row.user_key: (row.fitted_at, row.model) for row in rows}
-    return [
-        Fit(key, version, *last.get(key, (now, outcome.models.get(key))))
-        for key, version in zip(roster.keys.tolist(), roster.versions.tolist(), strict=True)
-    ]
