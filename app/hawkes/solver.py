@@ -58,7 +58,7 @@ def maximise(
     solution = np.empty_like(problem.start)
     # Users of like length share a batch, so that its tiles suit them all.
     order = np.argsort(histories.counts, kind="stable")
-    cells = (histories.counts[order] + n_parameters) * n_parameters
+    cells = (histories.counts[order] + 3 * n_parameters) * n_parameters  # slopes, and matrices
     for batch in batches(cells, BATCH_CELLS):
         users = order[batch]
         start, lower, upper = (

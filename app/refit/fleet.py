@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from uuid import uuid4
 
 from app.errors import OperatorError
 from app.refit.device import choose_device, tune_process
@@ -100,7 +101,8 @@ class _ClusterCrew:
 
     def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
         submit: Any = self.client.submit  # its futures have the standard ones' methods
-        return submit(_on_worker, self.cluster, task, *arguments, pure=False, retries=RETRIES)
+        key = f"{task.__name__}-{uuid4().hex}"  # Dask balances its workers by each name's durations
+        return submit(_on_worker, self.cluster, task, *arguments, key=key, retries=RETRIES)
 
     def check(self) -> None:
         try:

@@ -59,7 +59,10 @@ def among(
     if _is_sqlite(connection):
         listed = func.json_each(bindparam(name, value, type_=JSON)).table_valued("value")
         return column.in_(select(listed.c.value))
-    return column == any_(bindparam(name, value, type_=ARRAY(column.type)))
+    array = bindparam(name, value, type_=ARRAY(column.type))
+    # Shown a shard's keys, the planner may scan the whole log for them. In a subquery they are
+    # hidden from it, and it takes the index.
+    return column == any_(select(array).scalar_subquery().cast(array.type) if name else array)
 
 
 def plain_rows(connection: Connection, query: Executable, **parameters: Any) -> list[Any]:
