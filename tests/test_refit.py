@@ -10,7 +10,7 @@ from app.commands.local import environment
 from app.learning.estimators import UserFitter
 from app.refit import building, fitting, loading, reading, returns
 from app.refit.schedule import generation_is_due
-from app.store import tables
+from app.store import fits, tables
 from app.store.fits import Fit, read_fits, save_fits
 from app.store.jobs import LeaseLost, claim, job_state
 from tests.samples import DAY, arrival, event, shop
@@ -197,7 +197,9 @@ def test_a_user_refitted_during_a_generation_is_not_left_behind(fitted, monkeypa
 def test_a_log_too_large_for_one_task_still_gets_every_fit_and_exact_totals(service, monkeypatch):
     users = [f"u{n}" for n in range(40)]
     shop(service, users=users, visits=10)
+    monkeypatch.setattr(fits, "USERS_PER_PAGE", 8)
     service.work()
+    assert service.get("/status")["pending_users"] == 0
     whole = service.memory.snapshot().generation
 
     learned_from, learn = [], fitting.learn_shared

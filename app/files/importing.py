@@ -19,13 +19,11 @@ from app.files.dates import Style
 from app.files.sources import Reading
 from app.files.spool import Spool, weight_of
 from app.records import MAX_BATCH
-from app.store.database import Database
+from app.store.database import WRITERS_TURN_SECONDS, Database
 from app.store.erasure import add_erasures
 from app.store.ingest import record_arrivals, record_events
 from app.store.items import clear_vectors, supplied_dimensions, upsert_items
 from app.store.users import upsert_users
-
-WRITERS_TURN_SECONDS = 0.01  # between transactions, for a service that shares the database
 
 
 @dataclass

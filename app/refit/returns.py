@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sqlalchemy import Connection
@@ -19,9 +20,13 @@ from app.refit.worker import Progress
 from app.serving.snapshot import Snapshot, refreshed
 from app.sessions.clock import Clock
 from app.store import fits, generations
+from app.store.database import WRITERS_TURN_SECONDS
 from app.store.fits import Roster
 from app.store.jobs import Lease, request_generation
 from app.store.log import read_visits
+
+if TYPE_CHECKING:
+    from app.refit.building import Built
 
 PENDING_USERS_PER_ROUND = 5_000
 PENDING_TURN_SECONDS, PENDING_REST_FACTOR = 3, 5
@@ -128,20 +133,32 @@ class ReturnsJob:
             build = Build(crew, generation_id, progress)
             built = build.run(started, self._snapshot, self._pooled, self._rules.gap)
         generations.save_arrays(lease, generation_id, to_arrays(built.generation))
-        with lease.write() as connection:
-            # The new fits of those refitted meanwhile may be behind, so they are pending again.
-            fits.mark_fitted(connection, generation_id, list(refitted_meanwhile), all_pending=True)
-            generations.serve_generation(connection, lease, generation_id, **built.facts)
-            error = _describe(built.failures)
-            lease.set(
-                connection, answered=started.ticket, fulfilled=started.ticket, last_error=error
-            )
-        logger.info(
-            "published", extra={"generation": generation_id, "users": len(started.roster.keys)}
-        )
+        _publish(lease, generation_id, built, started.ticket, list(refitted_meanwhile))
+        n_users = len(started.roster.keys)
+        logger.info("published", extra={"generation": generation_id, "users": n_users})
         self._recipe_to_check = None
         generations.drop_other_generations(lease, generation_id)
         fits.drop_other_fits(lease, generation_id)
+
+
+def _publish(
+    lease: Lease, generation_id: int, built: "Built", ticket: int, refitted_meanwhile: list[int]
+) -> None:
+    """Serve the generation at once, and clear the backlog by pages so that no event waits long."""
+    after = 0
+    while True:
+        with lease.write() as connection:
+            page = fits.pending_users(connection, after, fits.USERS_PER_PAGE).keys.tolist()
+            # The new fits of those refitted meanwhile may be behind, so they are pending again.
+            fits.mark_fitted(connection, generation_id, page + refitted_meanwhile)
+            if after == 0:
+                generations.serve_generation(connection, lease, generation_id, **built.facts)
+            if len(page) < fits.USERS_PER_PAGE:
+                error = _describe(built.failures)
+                lease.set(connection, answered=ticket, fulfilled=ticket, last_error=error)
+                return
+        after, refitted_meanwhile = page[-1], []
+        time.sleep(WRITERS_TURN_SECONDS)
 
 
 def _describe(failures: dict[int, str]) -> str | None:

@@ -20,6 +20,7 @@ AnyRow = Row[*tuple[Any, ...]]
 T = TypeVar("T")
 
 BUSY_SECONDS = 15
+WRITERS_TURN_SECONDS = 0.01  # between the transactions of a long job, for those who wait
 # What the database or its pool raises when it is down, busy or full.
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, sqlite3.OperationalError)
 _SQLITE_PRAGMAS = (

@@ -1,5 +1,6 @@
 """Each user's fitted model, and which users are waiting for one."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from sqlalchemy import (
 )
 
 from app.arrays import Ints
+from app.store.database import WRITERS_TURN_SECONDS
 from app.store.dialect import (
     among,
     insert_rows,
@@ -30,7 +32,7 @@ from app.store.jobs import Lease
 from app.store.tables import fits, generations, users
 
 PENDING = users.c.pending == true()
-_USERS_PER_PAGE = 20_000
+USERS_PER_PAGE = 20_000
 
 
 class Fit(NamedTuple):
@@ -74,9 +76,9 @@ def _roster(
 
 
 def active_users(connection: Connection) -> Roster:
-    pages = [_roster(connection, users.c.version > 0, 0, _USERS_PER_PAGE)]
-    while len(keys := pages[-1].keys) == _USERS_PER_PAGE:
-        pages.append(_roster(connection, users.c.version > 0, int(keys[-1]), _USERS_PER_PAGE))
+    pages = [_roster(connection, users.c.version > 0, 0, USERS_PER_PAGE)]
+    while len(keys := pages[-1].keys) == USERS_PER_PAGE:
+        pages.append(_roster(connection, users.c.version > 0, int(keys[-1]), USERS_PER_PAGE))
     return Roster(*map(np.concatenate, zip(*(vars(page).values() for page in pages), strict=True)))
 
 
@@ -106,14 +108,20 @@ def read_fits(connection: Connection, generation: int, user_keys: list[int]) -> 
     return list(map(Fit, keys, versions, moments, each))
 
 
-def _lock(connection: Connection, condition: ColumnElement[bool]) -> set[int]:
-    query = select(users.c.key).where(condition).order_by(users.c.user_id).with_for_update()
-    return set(connection.scalars(query))
+@prepared
+def _lock_query(connection: Connection) -> Executable:
+    chosen = select(users.c.key).where(among(connection, users.c.key, "keys"))
+    return chosen.order_by(users.c.user_id).with_for_update()
+
+
+def _lock(connection: Connection, user_keys: list[int]) -> set[int]:
+    """Those of the users who still exist."""
+    return {key for (key,) in plain_rows(connection, _lock_query(connection), keys=user_keys)}
 
 
 def save_fits(connection: Connection, generation: int, batch: Sequence[Fit]) -> None:
     """Store the fits of the users who still exist: one may have been erased during the fit."""
-    alive = _lock(connection, among(connection, users.c.key, [fit.user_key for fit in batch]))
+    alive = _lock(connection, [fit.user_key for fit in batch])
     rows = [(generation, *fit) for fit in batch if fit.user_key in alive]
     replace = ", ".join(f"{name} = excluded.{name}" for name in Fit._fields[1:])
     # A shard that Dask gave up on may still finish, after its users have been refitted.
@@ -122,13 +130,9 @@ def save_fits(connection: Connection, generation: int, batch: Sequence[Fit]) -> 
     insert_rows(connection, fits, ("generation", *Fit._fields), rows, tail)
 
 
-def mark_fitted(
-    connection: Connection, generation: int, user_keys: list[int], all_pending: bool = False
-) -> None:
+def mark_fitted(connection: Connection, generation: int, user_keys: list[int]) -> None:
     """Record the version that each user's fit in this generation has read."""
-    chosen = among(connection, users.c.key, user_keys)
-    chosen = chosen | PENDING if all_pending else chosen
-    locked = among(connection, users.c.key, _lock(connection, chosen))
+    locked = among(connection, users.c.key, _lock(connection, user_keys))
     own = (fits.c.user_key == users.c.key) & (fits.c.generation == generation)
     version = func.coalesce(select(fits.c.version).where(own).scalar_subquery(), 0)
     connection.execute(update(users).where(locked).values(fitted_version=version))
@@ -146,7 +150,8 @@ def drop_other_fits(lease: Lease, served: int) -> None:
     while after < last_key:
         with lease.write() as connection:
             ahead = select(fits.c.user_key).where(fits.c.user_key > after).order_by(fits.c.user_key)
-            until = connection.scalar(ahead.offset(_USERS_PER_PAGE).limit(1)) or last_key
+            until = connection.scalar(ahead.offset(USERS_PER_PAGE).limit(1)) or last_key
             swept = fits.c.user_key.between(after, until)
             connection.execute(delete(fits).where(swept, fits.c.generation != served))
         after = until
+        time.sleep(WRITERS_TURN_SECONDS)
