@@ -8,7 +8,7 @@ from sqlalchemy import update
 from app import times
 from app.commands.local import environment
 from app.learning.estimators import UserFitter
-from app.refit import building, fitting, loading, reading, returns
+from app.refit import building, fitting, loading, reading, returns, schedule
 from app.refit.schedule import generation_is_due
 from app.store import fits, tables
 from app.store.fits import Fit, read_fits, save_fits
@@ -104,6 +104,13 @@ def test_a_failed_generation_leaves_the_last_one_serving(fitted, monkeypatch):
     fitted.memory.catch_up()
     assert fitted.get("/recommend/ada") == before
     assert "ZeroDivisionError" in fitted.get("/status")["last_error"]
+
+    monkeypatch.undo()
+    assert not fitted.work()
+    monkeypatch.setattr(schedule, "RETRY_AFTER", 0)
+    assert fitted.work()
+    assert fitted.get("/status")["last_error"] is None
+    assert not fitted.work()
 
 
 def test_an_event_during_a_fit_is_fitted_next(service, monkeypatch):
@@ -259,3 +266,13 @@ with Threads(Site(database, settings.visit_rules, None), 2).crew() as crew:
 def test_the_log_can_be_read_while_torch_is_half_imported(fitted, database_url):
     command = [sys.executable, "-c", HALF_IMPORTED_TORCH]
     assert subprocess.check_output(command, env=environment(database_url)).strip() == b"20"
+
+
+def test_the_fits_of_failed_generations_do_not_pile_up(fitted, monkeypatch):
+    monkeypatch.setattr(building, "complete", lambda *_: 1 / 0)
+    for _ in range(3):
+        with pytest.raises(ZeroDivisionError):
+            fitted.refit()
+    with fitted.database.read() as connection:
+        assert connection.exec_driver_sql("SELECT count(*) FROM fits").scalar() == 6
+    assert model(fitted, "ada")["visits"] == 60

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from scipy.stats import chisquare
 
 from app.arrays import dot
+from app.ranking import catalogue
 from app.ranking.selection import best, draw
 
 
@@ -55,3 +56,11 @@ def test_a_product_over_no_dimensions_is_zero():
         for shape, strides in (((3, 0), (4, 4)), ((0,), (0,)))
     )
     assert dot(vectors, direction).tolist() == [0, 0, 0]
+
+
+def test_a_large_catalogue_is_scored_in_parts_that_keep_their_order(monkeypatch):
+    monkeypatch.setattr(catalogue, "CELLS_A_THREAD", 4)
+    monkeypatch.setattr(catalogue, "_THREADS", 3)
+    vectors = np.arange(22, dtype=np.float32).reshape(11, 2)
+    scores = catalogue.Catalogue(vectors=vectors).products(np.float32([2, -1]))
+    assert scores.tolist() == [2 * item - 1 for item in range(11)]

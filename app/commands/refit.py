@@ -54,7 +54,7 @@ def run(model: str) -> None:
             job.new_generation(lease, progress)
     with database.read() as connection:
         state = job_state(connection, model)
-        summary = f"Fitted {bar.n:,} users"
+        summary = f"Fitted {bar.n:,} users with the {settings.estimator} estimator"
         if model == "next":
             verdict = from_arrays(Trained, generation_arrays(connection, state.generation)).verdict
             fate = "is published" if verdict.beats_quick else "is no better, so is not served"
@@ -64,5 +64,5 @@ def run(model: str) -> None:
             )
             if verdict.rounds == 0:
                 summary = "There are too few events to train the transformer"
-    print(f"{summary} ({time.monotonic() - started:.1f} s).", state.last_error or "")
+    print(f"{summary} ({time.monotonic() - started:.1f} s). {state.last_error or ''}".rstrip())
     gc.freeze()  # or leaving would take a last walk over all of torch

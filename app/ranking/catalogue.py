@@ -1,8 +1,11 @@
 """The catalogue as arrays, and which of its items a list may hold."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -11,6 +14,8 @@ from app.arrays import Bools, Floats, Ints
 
 NEVER = np.iinfo(np.int64).max
 UNSET = np.iinfo(np.int64).min
+CELLS_A_THREAD, _THREADS = 4_000_000, min(os.cpu_count() or 1, 4)
+_helpers = ThreadPoolExecutor(_THREADS)
 
 
 def _none() -> Ints:
@@ -104,6 +109,16 @@ class Catalogue:
         if filters.exclude:
             parts.append(self.known(filters.exclude))
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    def products(self, direction: Floats) -> Floats:
+        """Each vector's product with the direction. Equal vectors may round differently."""
+        n_parts = min(self.vectors.size // CELLS_A_THREAD, _THREADS)
+        if n_parts < 2:
+            return self.vectors @ direction
+        # BLAS's own threads are off: they spin between calls, and slow a small catalogue down.
+        own, *others = np.array_split(self.vectors, n_parts)
+        rest = _helpers.map(np.matmul, others, repeat(direction))
+        return np.concatenate([own @ direction, *rest])
 
     def known(self, item_ids: Sequence[str]) -> Ints:
         return np.array([self.keys[i] for i in item_ids if i in self.keys], np.int64)

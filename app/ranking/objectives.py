@@ -38,7 +38,7 @@ def objective_scores(
     scores = (
         _return_scores(objective, model, catalogue.vectors)
         if direction is None
-        else catalogue.vectors @ direction
+        else catalogue.products(direction)
     )
     if log_chances is not None:
         return log_chances + utility_weight * scores

@@ -1,7 +1,7 @@
 """Where a generation's tasks run: on this process's threads, or on a Dask cluster."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -90,8 +90,15 @@ class Cluster:
     def crew(self) -> Iterator[Crew]:
         from distributed import Client
 
-        with Client(self.address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
-            yield _ClusterCrew(self, client)
+        try:
+            client = Client(self.address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except OSError:
+            raise OperatorError(f"no Dask scheduler answers at {self.address}") from None
+        with client:
+            try:
+                yield _ClusterCrew(self, client)
+            except CancelledError:
+                raise OperatorError(f"lost the Dask scheduler at {self.address}") from None
 
 
 @dataclass(frozen=True)

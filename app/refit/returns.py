@@ -125,6 +125,7 @@ class ReturnsJob:
 
         with self._database.read() as connection:
             self._snapshot = refreshed(self._snapshot, connection)
+        _keep_only(lease, self._snapshot.generation_id)  # or failed runs' fits would pile up
         generation_id = generations.begin_generation(lease, self._recipe)
         with self._fleet.crew() as crew:
             started = start_reading(crew, self._database)
@@ -137,8 +138,15 @@ class ReturnsJob:
         n_users = len(started.roster.keys)
         logger.info("published", extra={"generation": generation_id, "users": n_users})
         self._recipe_to_check = None
-        generations.drop_other_generations(lease, generation_id)
-        fits.drop_other_fits(lease, generation_id)
+        _keep_only(lease, generation_id)
+
+
+def _keep_only(lease: Lease, served: int) -> None:
+    with lease.database.read() as connection:
+        if not generations.has_others(connection, lease.job, served):
+            return
+    fits.drop_other_fits(lease, served)
+    generations.drop_other_generations(lease, served)
 
 
 def _publish(

@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from app import times
 from app.store.fits import pending_rows
-from app.store.generations import generation_facts
+from app.store.generations import generation_facts, last_start
 from app.store.items import catalogue_state
 from app.store.jobs import job_state
 
@@ -12,6 +12,7 @@ GROWTH_AT_ONCE = 0.2
 GROWTH_AFTER_REST = 0.01
 # Resting ten times as long as a generation took keeps the job under a tenth of a core.
 REST_FACTOR, SHORTEST_REST = 10, 2 * times.SECOND
+RETRY_AFTER = times.MINUTE
 LEAST_TRAINING_ROWS, TRAINING_REST_FACTOR, SETTLING = 2_000, 3, 10 * times.SECOND
 
 
@@ -21,6 +22,8 @@ def generation_is_due(connection: Connection, recipe: str | None, now: int) -> b
     served, pending = generation_facts(connection, job.generation), pending_rows(connection)
     if job.requested > job.answered:
         return True
+    if job.requested > job.fulfilled:  # it failed, and whoever asked may not have waited to hear
+        return now >= last_start(connection, "returns") + RETRY_AFTER
     if served is None:
         return pending > 0 or catalogue.item_count > 0
     if recipe not in (None, served.recipe) or catalogue.space != served.space:

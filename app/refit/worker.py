@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
+from app.errors import OperatorError
 from app.store.database import UNAVAILABLE, Database, cause
 from app.store.jobs import LEASE_SECONDS, Lease, LeaseLost, claim, job_state
 
@@ -74,8 +75,9 @@ def work_until(stop: threading.Event, database: Database, job: Job) -> None:
         except (LeaseLost, *UNAVAILABLE) as error:
             logger.warning("job interrupted: %s", cause(error), extra={"job": job.name})
             stop.wait(FIRST_RETRY_SECONDS)
-        except Exception:
-            logger.exception("job failed", extra={"job": job.name})
+        except Exception as error:
+            is_bug = not isinstance(error, OperatorError)
+            logger.error("job failed: %s", cause(error), exc_info=is_bug, extra={"job": job.name})
             stop.wait(retry_seconds)
             retry_seconds = min(2 * retry_seconds, LAST_RETRY_SECONDS)
         else:

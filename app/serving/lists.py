@@ -62,7 +62,7 @@ def similar(memory: Memory, item_id: str, page: Page, filters: Filters) -> list[
         return None
     if not (vector := catalogue.vectors[key]).any():
         return []
-    scores = catalogue.vectors @ vector
+    scores = catalogue.products(vector)
     scores[catalogue.left_out(filters, times.now())] = -np.inf
     scores[catalogue.unplaced] = scores[key] = -np.inf
     items = _page(catalogue, scores, vector, page)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
 from app import times
 from app.store.database import AnyRow
@@ -42,8 +42,16 @@ def serve_generation(connection: Connection, lease: Lease, generation: int, **fa
     connection.execute(published.values(published_at=now, **facts))
 
 
+def _others(job: str, served: int) -> ColumnElement[bool]:
+    return (generations.c.job == job) & (generations.c.id != served)
+
+
+def has_others(connection: Connection, job: str, served: int) -> bool:
+    return connection.scalar(select(generations.c.id).where(_others(job, served))) is not None
+
+
 def drop_other_generations(lease: Lease, served: int) -> None:
-    others = (generations.c.job == lease.job) & (generations.c.id != served)
+    others = _others(lease.job, served)
     with lease.write() as connection:
         parts = generation_parts.c.generation.in_(select(generations.c.id).where(others))
         connection.execute(delete(generation_parts).where(parts))
@@ -52,6 +60,12 @@ def drop_other_generations(lease: Lease, served: int) -> None:
 
 def generation_facts(connection: Connection, generation: int) -> AnyRow | None:
     return connection.execute(select(generations).where(generations.c.id == generation)).first()
+
+
+def last_start(connection: Connection, job: str) -> int:
+    """Of the job's latest generation, finished or not."""
+    started = select(func.max(generations.c.started_at)).where(generations.c.job == job)
+    return connection.scalar(started) or 0
 
 
 def generation_arrays(connection: Connection, generation: int) -> Arrays:
