@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import torch
     from distributed import Client
 
-# The fit holds Python's lock about a quarter of the time, so more threads would only wait.
+# Threads share Python's lock, and each holds a shard in memory. Beyond this, use Dask.
 MOST_THREADS = 4
 RETRIES, CONNECT_SECONDS, WORKER_SECONDS = 2, 10, 30
 
