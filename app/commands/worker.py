@@ -33,7 +33,7 @@ def run(scheduler: str | None, heartbeat: Path | None) -> None:
     fleet: Fleet = Threads(site, max((os.cpu_count() or 1) - 1, 1))  # one core is left for the API
     if scheduler:
         if find_spec("distributed") is None:
-            raise OperatorError('--scheduler needs Dask: pip install ".[dask]"')
+            raise OperatorError("--scheduler needs Dask: install the `dask` extra")
         if database.is_sqlite:
             raise OperatorError("--scheduler needs PostgreSQL, which the cluster's workers read")
         url = settings.database_url.get_secret_value()

@@ -77,18 +77,15 @@ def _pairs(
     """(items, items) up to each span's end: weights[k] whenever the column's item came k + 1 of
     these events before the row's.
     """
-    items, ticks, window = (
-        openings.items[events].astype(np.int32),
-        openings.ticks[events],
-        len(weights),
-    )
+    items, ticks = openings.items[events].astype(np.int32), openings.ticks[events]
+    window = len(weights)
     counts = np.bincount(openings.users[events])
     depths = np.minimum(np.arange(len(events)) - offsets_of(counts)[:-1].repeat(counts), window)
     earlier = sliding_window_view(np.pad(items, (window, 0)), window)
     total = sparse.csr_array((n_items, n_items), dtype=np.float32)
     for start, stop in spans:
         own = np.flatnonzero((ticks >= start) & (ticks < stop))
-        own = np.sort(items[own].astype(np.int64) << 32 | own) & (2**32 - 1)
+        own = np.sort(items[own].astype(np.int64) << 32 | own) & (2**32 - 1)  # by item
         offsets = offsets_of(np.bincount(items[own], minlength=n_items))
         blocks = [total[:0]]
         for rows in batches(np.diff(offsets) * window, BLOCK_PAIRS):

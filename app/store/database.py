@@ -134,6 +134,8 @@ def _postgresql_engine(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.execute(f"SET lock_timeout = '{BUSY_SECONDS}s'")
+        # A plan kept from when a table was small would go on scanning it during a bulk load.
+        connection.execute("SET plan_cache_mode = force_custom_plan")
         connection.commit()
 
     return engine

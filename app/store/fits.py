@@ -65,10 +65,8 @@ class Roster:
 def _roster(
     connection: Connection, condition: ColumnElement[bool], after: int, limit: int
 ) -> Roster:
-    new_rows, last = (
-        users.c.version - users.c.fitted_version,
-        func.coalesce(users.c.last_event_at, 0),
-    )
+    new_rows = users.c.version - users.c.fitted_version
+    last = func.coalesce(users.c.last_event_at, 0)
     query = select(*users.c["key", "version", "log_rows", "events"], new_rows, last)
     page = query.where(condition, users.c.key > after).order_by(users.c.key).limit(limit).subquery()
     [columns] = plain_rows(connection, joined_columns(connection, select(page), page.c.key))
