@@ -11,7 +11,7 @@ from tqdm import tqdm
 from app.commands.start import abandoning_threads, start, unwind_on_sigterm
 from app.generation import from_arrays
 from app.nextitem.trained import Trained
-from app.refit.device import choose_device
+from app.refit.device import check_device, choose_device
 from app.refit.fleet import Site, Threads
 from app.refit.returns import ReturnsJob
 from app.refit.worker import holding
@@ -29,8 +29,7 @@ def _job(model: str, settings: Settings, database: Database) -> "ReturnsJob | Ne
         from app.refit.next import NextJob  # and with it torch, which the other job puts off
 
         return NextJob(database, settings, choose_device(settings.device))
-    if settings.device not in (None, "cpu"):
-        choose_device(settings.device)  # a missing one fails here, and not as the job's error
+    check_device(settings.device)  # or it would be recorded as the job's error
     site = Site(database, settings.visit_rules, settings.device)
     return ReturnsJob(site, settings.estimator, Threads(site, os.cpu_count() or 1))
 

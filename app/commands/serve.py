@@ -17,6 +17,7 @@ from app import cli
 from app.api.access import is_loopback
 from app.commands.start import lower_priority, start, stop_with_parent, unwind_on_sigterm
 from app.errors import OperatorError
+from app.refit.device import check_device
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -32,10 +33,8 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
         raise OperatorError(
             f"set SYSTEM2_API_KEY to listen on {host}; without a key, use 127.0.0.1"
         )
-    if not no_refit and settings.device not in (None, "cpu"):
-        from app.refit.device import choose_device
-
-        choose_device(settings.device)  # fail here, not over and over in the worker
+    if not no_refit:
+        check_device(settings.device)  # or the worker would fail over and over
 
     with ExitStack() as stack:
         if workers > 1:

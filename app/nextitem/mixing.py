@@ -10,9 +10,7 @@ import numpy as np
 
 from app.arrays import Floats, Ints, dot
 from app.nextitem.openings import Openings
-from app.nextitem.quick import (
-    QuickModel,
-)
+from app.nextitem.quick import QuickModel
 from app.nextitem.replay import Choices, replay
 from app.nextitem.statistics import count_statistics
 

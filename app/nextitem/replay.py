@@ -9,13 +9,7 @@ from scipy.special import softmax
 
 from app.arrays import Bools, Floats, Ints
 from app.nextitem.openings import Openings
-from app.nextitem.quick import (
-    HISTORY_LENGTH,
-    PADDING,
-    Signal,
-    Statistics,
-    rule_features,
-)
+from app.nextitem.quick import HISTORY_LENGTH, PADDING, Signal, Statistics, rule_features
 
 TARGETS_PER_CUT = 2_000
 # An event's rivals are drawn by popularity, and by each of the signals.
@@ -62,10 +56,8 @@ def replay(
     lengths = np.minimum(targets - openings.offsets[openings.users[targets]], HISTORY_LENGTH)
 
     # Histories of like length share a batch, so that little of it is padding.
-    order, size = (
-        np.argsort(lengths, kind="stable"),
-        np.clip(BATCH_CELLS // n_items, 1, BATCH_TARGETS),
-    )
+    order = np.argsort(lengths, kind="stable")
+    size = np.clip(BATCH_CELLS // n_items, 1, BATCH_TARGETS)
     places = np.zeros(size * n_items, np.int16)
     for batch in np.array_split(order, -(-len(order) // size)):
         ages = np.arange(max(lengths[batch].max(), 1))
@@ -77,9 +69,8 @@ def replay(
         totals = _totals(signals, items, places, n_items)
 
         # A rival stands for as many as the inverse of how often it is expected to be drawn.
-        expected = POPULAR_RIVALS * guess[items] + (np.array(densities)[:, :, None] * totals).sum(
-            axis=0
-        )
+        by_signals = (np.array(densities)[:, :, None] * totals).sum(axis=0)
+        expected = POPULAR_RIVALS * guess[items] + by_signals
         counts = (items != PADDING) & (items != items[:, :1]) & (expected > 0)
         offsets = -np.log(expected, out=np.full(items.shape, np.inf), where=counts)
         offsets[:, 0] = 0

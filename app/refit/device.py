@@ -30,6 +30,12 @@ def choose_device(setting: str | None) -> "torch.device":
     return device
 
 
+def check_device(setting: str | None) -> None:
+    """Fail now if a named GPU is missing, without loading torch where none is named."""
+    if setting not in (None, "cpu"):
+        choose_device(setting)
+
+
 @cache
 def tune_process() -> None:
     # A fit is many small operations, so threads do better with a shard each.

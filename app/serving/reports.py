@@ -78,10 +78,8 @@ def catalogue_report(
         find = _find_items if subject == "items" else _find_categories
         contents, name = find(connection, catalogue, listed, contents, search)
 
-        measured, places = (
-            pulls(estimator, contents) if estimator else None,
-            np.arange(len(contents)),
-        )
+        measured = pulls(estimator, contents) if estimator else None
+        places = np.arange(len(contents))
         if measured:
             column, sign = SORT_KEYS[order]
             places = np.argsort(sign * measured.values[:, column], kind="stable")

@@ -41,10 +41,8 @@ def _joined(connection: Connection, table: Table, *columns: ColumnElement[Any]) 
 @prepared
 def _events_query(connection: Connection, *type_weights: tuple[str, float]) -> Executable:
     by_type = [case(dict(type_weights), value=events.c.event_type)] if type_weights else []
-    weight, duration = (
-        func.coalesce(events.c.weight, *by_type, 1),
-        func.coalesce(events.c.duration, 0),
-    )
+    weight = func.coalesce(events.c.weight, *by_type, 1)
+    duration = func.coalesce(events.c.duration, 0)
     return _joined(connection, events, events.c.item_key, weight, duration)
 
 
