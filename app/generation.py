@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.arrays import Floats, Ints
-from app.hawkes.histories import Prior
-from app.hawkes.population import Population
-from app.nextitem.quick import QuickModel
-from app.sessions.clock import Clock
+from app.data.clock import Clock
+from app.models.quick.model import QuickModel
+from app.models.returns.histories import Prior
+from app.models.returns.population import Population
 
 FORECAST_DAYS = 7
 T = TypeVar("T")

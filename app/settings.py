@@ -6,11 +6,11 @@ from pydantic import Field, Json, PlainValidator, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app import times
+from app.analysis.experiments import Experiment
+from app.data.events import VisitRules
+from app.data.records import Weight
 from app.errors import OperatorError
-from app.insight.experiments import Experiment
-from app.ranking.objectives import Objective
-from app.records import Weight
-from app.sessions.log import VisitRules
+from app.recommend.objectives import Objective
 
 
 def _experiment(text: str | None) -> Experiment | None:

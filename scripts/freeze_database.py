@@ -11,10 +11,10 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from app.commands.local import local_service
+from app.cli.local import local_service
+from app.simulation.client import call
 from app.store.migrate import HEAD, open_database
 from app.store.tables import metadata
-from app.traffic.client import call
 
 FOLDER = Path(__file__).parents[1] / "tests/releases"
 START = 1_767_225_600

@@ -9,10 +9,10 @@ import httpx
 
 from app.cli import whole_number
 from app.errors import OperatorError
-from app.traffic.client import Trial, holds_real_data, run_trial
-from app.traffic.loop import run_loop
-from app.traffic.report import describe, describe_loop, plot, plot_loop
-from app.traffic.worlds import WORLDS
+from app.simulation.client import Trial, holds_real_data, run_trial
+from app.simulation.loop import run_loop
+from app.simulation.report import describe, describe_loop, plot, plot_loop
+from app.simulation.worlds import WORLDS
 
 
 def main() -> None:

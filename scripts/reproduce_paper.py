@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 
 from app.arrays import Floats, unit
 from app.cli import whole_number
-from app.hawkes.histories import ReturnModels
-from app.hawkes.paper import fit_paper
-from app.refit.device import choose_device
-from app.traffic.play import days_for, play
-from app.traffic.worlds import DECAYS, TOPICS, World, near, paper_world, topic_vectors
+from app.models.device import choose_device
+from app.models.returns.histories import ReturnModels
+from app.models.returns.paper import fit_paper
+from app.simulation.play import days_for, play
+from app.simulation.worlds import DECAYS, TOPICS, World, near, paper_world, topic_vectors
 from benchmarks.table import header, row
 
 ITEMS, VISITS = 1_000, 1_024_000

@@ -5,15 +5,16 @@ import pytest
 from fastapi.testclient import TestClient
 from hypothesis import settings as hypothesis_settings
 
-from app.api.application import create_app
-from app.refit.device import choose_device
-from app.refit.fleet import Site, Threads
-from app.refit.returns import ReturnsJob
-from app.refit.worker import work_once
+from app.models.device import choose_device
 from app.settings import Settings
 from app.store.jobs import request_generation
 from app.store.migrate import open_database
+from app.web.application import create_app
+from app.worker.executors import Site, Threads
+from app.worker.loop import work_once
+from app.worker.returns import ReturnsJob
 from benchmarks.postgres import find_programs, throw_away_postgres
+from tests.shell import Shell
 
 hypothesis_settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None)
 hypothesis_settings.load_profile("quick")
@@ -89,3 +90,8 @@ def start_service(database_url):
 @pytest.fixture
 def service(start_service):
     return start_service()
+
+
+@pytest.fixture
+def shell(database_url, tmp_path, monkeypatch, capsys):
+    return Shell(database_url, tmp_path, monkeypatch, capsys)

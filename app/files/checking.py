@@ -9,12 +9,12 @@ from typing import Annotated, Any
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from app.data.records import Arrival, Event, InvalidRow, Item, Name, User, check_arrival, check_user
 from app.errors import OperatorError
 from app.files.cells import READERS, NumberReader
 from app.files.columns import COLUMNS, REQUIRED
 from app.files.dates import Style, TimeReader
 from app.files.sources import Reading, Source, Unreadable
-from app.records import Arrival, Event, InvalidRow, Item, Name, User, check_arrival, check_user
 
 Record = dict[str, Any]
 Reject = Callable[[int, str], None]  # a line, and what is wrong with it

@@ -12,13 +12,13 @@ from typing import Any
 from sqlalchemy import Connection
 from tqdm import tqdm
 
+from app.data.records import MAX_BATCH
 from app.errors import OperatorError
 from app.files.checking import Checker, Record
 from app.files.columns import REQUIRED
 from app.files.dates import Style
 from app.files.sources import Reading
 from app.files.spool import Spool, weight_of
-from app.records import MAX_BATCH
 from app.store.database import WRITERS_TURN_SECONDS, Database
 from app.store.erasure import add_erasures
 from app.store.ingest import record_arrivals, record_events

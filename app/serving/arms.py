@@ -1,6 +1,6 @@
 """Puts a user into an arm of the running experiment."""
 
-from app.insight.experiments import Experiment
+from app.analysis.experiments import Experiment
 from app.serving.memory import Memory
 from app.serving.profile import Profile
 from app.store.assignments import assign_by_hash

@@ -11,8 +11,11 @@ import numpy as np
 
 from app import times
 from app.arrays import Floats, Ints
-from app.nextitem.openings import Openings
-from app.nextitem.packs import (
+from app.data.events import VisitRules
+from app.data.openings import Openings
+from app.data.sessions import NO_LABEL
+from app.models.transformer.model import Trained
+from app.models.transformer.tokens import (
     LEAST_GROUP,
     OWN_EVENTS,
     PEER_EVENTS,
@@ -21,16 +24,13 @@ from app.nextitem.packs import (
     circle_count,
     in_time_order,
 )
-from app.nextitem.trained import Trained
 from app.serving.profile import Profile
-from app.sessions.content import NO_LABEL
-from app.sessions.log import VisitRules
 from app.store.database import Database
 from app.store.log import read_visits
 from app.store.users import active_members, count_active_members
 
 if TYPE_CHECKING:
-    from app.nextitem.predict import Predictor
+    from app.models.transformer.predict import Predictor
 
 SCANNED_EVENTS = 1_000  # enough to find where the current session starts
 MOST_PEERS_KEPT = 10_000
@@ -48,7 +48,7 @@ class GroupModel:
     def _predictor(self) -> "Predictor":
         import torch  # only a process that is asked for `next` pays for this
 
-        from app.nextitem.predict import Predictor
+        from app.models.transformer.predict import Predictor
 
         torch.set_num_threads(1)
         return Predictor.of(self.trained)

@@ -6,8 +6,8 @@ import numpy as np
 
 from app import times
 from app.arrays import Floats, Ints, dot
-from app.ranking.catalogue import Catalogue, Filters
-from app.ranking.selection import best, draw
+from app.data.catalogue import Catalogue, Filters
+from app.recommend.selection import best, draw
 from app.serving.memory import Memory
 from app.serving.replies import Ranking, Recommendation, ScoredItem, moment
 from app.serving.scores import Ask, Known, Scored, look_up, score_items

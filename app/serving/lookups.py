@@ -5,9 +5,11 @@ from itertools import pairwise
 import numpy as np
 
 from app import times
+from app.data.openings import Openings
+from app.data.records import VECTOR_TYPE
+from app.data.sessions import labels_of, session_starts
+from app.data.visits import Visits
 from app.generation import Generation
-from app.nextitem.openings import Openings
-from app.records import VECTOR_TYPE
 from app.serving.memory import Memory
 from app.serving.profile import read_profile
 from app.serving.replies import (
@@ -23,8 +25,6 @@ from app.serving.replies import (
 )
 from app.serving.scores import basis_of
 from app.serving.snapshot import Snapshot
-from app.sessions.content import labels_of, session_starts
-from app.sessions.visits import Visits
 from app.store.items import read_item
 from app.store.jobs import job_state
 from app.store.status import totals

@@ -10,9 +10,9 @@ import numpy as np
 from sqlalchemy import Connection
 
 from app.arrays import Floats
+from app.data.events import VisitRules
 from app.serving.profile import Profile, Stamp, read_profile, read_profiles
 from app.serving.snapshot import Snapshot, refreshed
-from app.sessions.log import VisitRules
 from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import served_generations
 from app.store.log import newest_users, read_visits

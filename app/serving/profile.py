@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
+from app.data.events import VisitRules
+from app.data.visits import Visits
 from app.generation import Generation
-from app.sessions.log import VisitRules
-from app.sessions.visits import Visits
 from app.store.database import AnyRow
 from app.store.fits import read_fits
 from app.store.log import read_visits

@@ -6,7 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from app import times
-from app.ranking.objectives import Objective
+from app.recommend.objectives import Objective
 
 Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 Source = Literal["personal", "population", "popular"]

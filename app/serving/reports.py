@@ -10,11 +10,11 @@ from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from app import times
+from app.analysis.experiments import Arm, compare_arms
+from app.analysis.intervals import Estimate
+from app.analysis.items import Pulls, category_contents, pulls, why_not
 from app.arrays import Bools, Floats, Ints
-from app.insight.experiments import Arm, compare_arms
-from app.insight.intervals import Estimate
-from app.insight.items import Pulls, category_contents, pulls, why_not
-from app.ranking.catalogue import Catalogue
+from app.data.catalogue import Catalogue
 from app.serving.memory import Memory
 from app.store.assignments import assigned_size, read_assignments
 from app.store.items import search_items, titles_of

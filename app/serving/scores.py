@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.arrays import Floats, Ints, unit
+from app.data.catalogue import Catalogue
 from app.generation import Generation
-from app.hawkes.population import TASTE_GAIN
-from app.ranking.catalogue import Catalogue
-from app.ranking.objectives import Objective, direction_of, needs_next, objective_scores
+from app.models.returns.population import TASTE_GAIN
+from app.recommend.objectives import Objective, direction_of, needs_next, objective_scores
 from app.serving.memory import Memory
 from app.serving.profile import Profile
 from app.serving.replies import Basis, NextModel, Source

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from app.arrays import Floats
+from app.data.catalogue import NEVER, UNSET, Catalogue
+from app.data.records import VECTOR_TYPE
 from app.generation import Estimator, Generation, from_arrays
-from app.nextitem.trained import Trained
-from app.ranking.catalogue import NEVER, UNSET, Catalogue
-from app.records import VECTOR_TYPE
+from app.models.transformer.model import Trained
 from app.serving.group import GroupModel
 from app.store.database import AnyRow
 from app.store.generations import generation_arrays, generation_facts

@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from app import times
-from app.insight.experiments import Assignments
+from app.analysis.experiments import Assignments
 from app.store.dialect import insert_rows
 from app.store.tables import generations, users
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Select, select
 
-from app.records import VECTOR_TYPE
+from app.data.records import VECTOR_TYPE
 from app.store.tables import arrivals, erasures, events, fits, items, users
 
 Rows = Iterator[tuple[Any, ...]]

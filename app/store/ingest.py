@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table
 
-from app.records import Arrival, Event
+from app.data.records import Arrival, Event
 from app.store import identity
 from app.store.dialect import insert_rows
 from app.store.erasure import erased_among

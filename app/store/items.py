@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Executable, func, or_, select, update
 
 from app import times
 from app.arrays import Ints
-from app.records import VECTOR_TYPE, InvalidRow, Item
+from app.data.records import VECTOR_TYPE, InvalidRow, Item
 from app.store.database import AnyRow, Database
 from app.store.dialect import among, insert_rows, prepared, rows_as_json
 from app.store.tables import catalogue, items

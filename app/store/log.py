@@ -7,8 +7,8 @@ from sqlalchemy import ColumnElement, Connection, Executable, Table, case, func,
 
 from app import times
 from app.arrays import Ints, offsets_of
-from app.sessions.log import Arrivals, Events, VisitRules
-from app.sessions.visits import Visits, cut_visits
+from app.data.events import Arrivals, Events, VisitRules
+from app.data.visits import Visits, cut_visits
 from app.store.dialect import among, joined_columns, plain_rows, prepared, split_numbers
 from app.store.tables import arrivals, events, users
 

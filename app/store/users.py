@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Connection, Executable, bindparam, case, delete, func, select, update
 
 from app.arrays import Ints
-from app.records import User
+from app.data.records import User
 from app.store.assignments import assign_by_caller
 from app.store.database import AnyRow
 from app.store.dialect import among, insert_rows, prepared, rows_as_json

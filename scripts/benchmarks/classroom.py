@@ -4,9 +4,9 @@ from argparse import Namespace
 
 import numpy as np
 
-from app.evaluation.rivals import plain_rivals
-from app.traffic.play import days_for, play
-from app.traffic.worlds import in_classes, make_world
+from app.analysis.evaluation.rivals import plain_rivals
+from app.simulation.play import days_for, play
+from app.simulation.worlds import in_classes, make_world
 from benchmarks.nextitem import Contest
 
 PUPILS, BOOKS, VISITS = 600, 300, 40

@@ -14,15 +14,15 @@ from distributed import Client, LocalCluster
 
 from app import times
 from app.arrays import Floats
-from app.refit.fleet import Cluster, Fleet, Site, Threads
-from app.refit.returns import ReturnsJob
-from app.refit.worker import holding
 from app.serving.snapshot import Snapshot, refreshed
 from app.settings import Settings
 from app.store.database import Database
 from app.store.dump import dump_fits
 from app.store.jobs import claim
 from app.store.migrate import open_database
+from app.worker.executors import Cluster, Fleet, Site, Threads
+from app.worker.loop import holding
+from app.worker.returns import ReturnsJob
 from benchmarks.postgres import throw_away_postgres
 from benchmarks.synthetic import fitted_database
 from benchmarks.table import header, row

@@ -5,10 +5,10 @@ import torch
 from scipy.optimize import minimize
 
 from app.arrays import Floats
-from app.hawkes.histories import Histories, ReturnModels
-from app.hawkes.likelihood import WEIGHTS, evaluate, to_rows
-from app.hawkes.paper import paper_problem
-from app.hawkes.tiles import tile
+from app.models.returns.histories import Histories, ReturnModels
+from app.models.returns.likelihood import WEIGHTS, evaluate, to_rows
+from app.models.returns.paper import paper_problem
+from app.models.returns.tiles import tile
 
 
 def polished_log_likelihood(histories: Histories, models: ReturnModels) -> Floats:  # (users,)

@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from app import times
-from app.commands.local import local_service
-from app.insight.experiments import MEASURES, Experiment, compare_arms
-from app.insight.tables import arms_table
+from app.analysis.experiments import MEASURES, Experiment, compare_arms
+from app.analysis.tables import arms_table
+from app.cli.local import local_service
 from app.settings import Settings
+from app.simulation.client import Trial
+from app.simulation.loop import Policy, run_loop
 from app.store.assignments import read_assignments
 from app.store.log import read_visits
 from app.store.migrate import open_database
-from app.traffic.client import Trial
-from app.traffic.loop import Policy, run_loop
 
 SPLITS = 1_000
 

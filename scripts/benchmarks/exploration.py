@@ -3,9 +3,9 @@
 import tempfile
 from argparse import Namespace
 
-from app.commands.local import local_service
-from app.traffic.client import Trial, call
-from app.traffic.loop import Policy, run_loop
+from app.cli.local import local_service
+from app.simulation.client import Trial, call
+from app.simulation.loop import Policy, run_loop
 from benchmarks.table import header, row
 
 POLICIES = [

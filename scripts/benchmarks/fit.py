@@ -12,12 +12,12 @@ import numpy as np
 from intensify import Hawkes, SumExponentialKernel  # type: ignore[attr-defined, unused-ignore]
 
 from app.arrays import offsets_of
-from app.hawkes.histories import Histories
-from app.hawkes.likelihood import log_likelihood
-from app.hawkes.paper import fit_paper
-from app.refit.device import choose_device
-from app.traffic.play import days_for, play
-from app.traffic.worlds import make_world
+from app.models.device import choose_device
+from app.models.returns.histories import Histories
+from app.models.returns.likelihood import log_likelihood
+from app.models.returns.paper import fit_paper
+from app.simulation.play import days_for, play
+from app.simulation.worlds import make_world
 from benchmarks.convergence import polished_log_likelihood
 from benchmarks.table import header, row
 

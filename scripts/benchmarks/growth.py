@@ -6,7 +6,7 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from app.commands.local import SYSTEM2, local_service
+from app.cli.local import SYSTEM2, local_service
 from benchmarks.memory import run_measured
 from benchmarks.synthetic import write_events, write_items
 from benchmarks.table import header, row

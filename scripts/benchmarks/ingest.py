@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import psycopg
 
-from app.commands.local import local_service
+from app.cli.local import local_service
 from benchmarks.postgres import throw_away_postgres
 from benchmarks.synthetic import START
 from benchmarks.table import header, row

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 
 import httpx
 
-from app.commands.local import SYSTEM2, environment, free_port, is_ready
+from app.cli.local import SYSTEM2, environment, free_port, is_ready
 from app.store.dump import dump_events
 from app.store.migrate import open_database
 

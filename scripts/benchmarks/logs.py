@@ -10,16 +10,16 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from app.arrays import Ints
-from app.learning.descriptions import Descriptions
-from app.records import Event, Item, User
-from app.refit.loading import load_visits, read_descriptions
-from app.sessions.visits import Visits
+from app.data.records import Event, Item, User
+from app.data.visits import Visits
+from app.models.descriptions import Descriptions
 from app.settings import Settings
 from app.store.fits import active_users
 from app.store.ingest import record_events
 from app.store.items import upsert_items
 from app.store.migrate import open_database
 from app.store.users import group_numbers, upsert_users
+from app.worker.loading import load_visits, read_descriptions
 
 
 def log_folders(data: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from app.commands.local import SYSTEM2, environment
+from app.cli.local import SYSTEM2, environment
 
 
 def peak_megabytes(pid: int) -> list[float]:

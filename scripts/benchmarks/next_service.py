@@ -6,9 +6,9 @@ from argparse import Namespace
 
 import numpy as np
 
-from app.commands.local import local_service
-from app.traffic.client import Trial, arrival_rows, call, post_catalogue, post_rows
-from app.traffic.play import play
+from app.cli.local import local_service
+from app.simulation.client import Trial, arrival_rows, call, post_catalogue, post_rows
+from app.simulation.play import play
 from benchmarks.memory import run_measured
 from benchmarks.table import header, row
 

@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
+from app.analysis.evaluation.sequence import CUTOFFS, EventScorer, Targets, choose_targets, ranks_of
 from app.arrays import Floats, Ints
-from app.evaluation.sequence import CUTOFFS, EventScorer, Targets, choose_targets, ranks_of
-from app.learning.sequences import Replay, train_transformer
-from app.nextitem.mixing import fit_quick
-from app.nextitem.openings import Openings
-from app.nextitem.packs import SessionKind
-from app.nextitem.predict import Predictor, blend
-from app.nextitem.quick import QuickModel
-from app.refit.device import choose_device
-from app.sessions.splits import before, split_time
-from app.sessions.visits import Visits
+from app.data.openings import Openings
+from app.data.splits import before, split_time
+from app.data.visits import Visits
+from app.models.device import choose_device
+from app.models.quick.mixing import fit_quick
+from app.models.quick.model import QuickModel
+from app.models.transformer.fitting import Replay, train_transformer
+from app.models.transformer.predict import Predictor, blend
+from app.models.transformer.tokens import SessionKind
 from app.settings import Settings
 from benchmarks.table import header, row
 

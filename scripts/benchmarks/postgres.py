@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psycopg
 
-from app.commands.local import free_port
+from app.cli.local import free_port
 
 
 def find_programs() -> Path | None:

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from app import times
-from app.evaluation.lists import baselines, unseen_hits
-from app.evaluation.objectives import fit_objectives
-from app.evaluation.returns import held_out_returns
-from app.learning.descriptions import Descriptions, place_items
-from app.learning.estimators import UserFitter, learn_estimator
-from app.refit.device import choose_device
-from app.sessions.splits import before, split_time
-from app.sessions.visits import Visits, join
+from app.analysis.evaluation.lists import baselines, unseen_hits
+from app.analysis.evaluation.objectives import fit_objectives
+from app.analysis.evaluation.returns import held_out_returns
+from app.data.splits import before, split_time
+from app.data.visits import Visits, join
+from app.models.descriptions import Descriptions, place_items
+from app.models.device import choose_device
+from app.models.returns.estimators import UserFitter, learn_estimator
 from app.settings import Settings
 from benchmarks.logs import load_log, log_folders
 from benchmarks.table import header, row

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from app.analysis.evaluation.rivals import plain_rivals
+from app.analysis.evaluation.sequence import choose_targets
 from app.arrays import Ints
-from app.evaluation.rivals import plain_rivals
-from app.evaluation.sequence import choose_targets
-from app.learning.descriptions import place_items
-from app.sessions.content import labels_of
+from app.data.sessions import labels_of
+from app.models.descriptions import place_items
 from benchmarks.logs import load_log, log_folders
 from benchmarks.nextitem import GAP, SETTINGS, Contest
 from benchmarks.table import header, row

@@ -6,8 +6,8 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from app.commands.local import local_service
-from app.traffic.client import call
+from app.cli.local import local_service
+from app.simulation.client import call
 from benchmarks.logs import event_rows, item_rows, log_folders
 from benchmarks.memory import peak_megabytes
 from benchmarks.postgres import throw_away_postgres

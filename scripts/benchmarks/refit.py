@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from app import times
-from app.hawkes.histories import Histories
-from app.refit.device import choose_device
+from app.models.device import choose_device
+from app.models.returns.histories import Histories
+from app.simulation.play import Traffic, days_for, play
+from app.simulation.worlds import World, make_world
 from app.store.ingest import record_arrivals
 from app.store.items import upsert_items
 from app.store.migrate import open_database
-from app.traffic.play import Traffic, days_for, play
-from app.traffic.worlds import World, make_world
 from benchmarks.fit import fit_intensify
 from benchmarks.memory import run_measured
 from benchmarks.table import header, row

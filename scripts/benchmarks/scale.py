@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from app.commands.local import local_service
-from app.traffic.client import call
+from app.cli.local import local_service
+from app.simulation.client import call
 from benchmarks.load import wait_for
 from benchmarks.memory import peak_megabytes, run_measured
 from benchmarks.synthetic import START, YEAR, write_events, write_items

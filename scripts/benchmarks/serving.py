@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from app.commands.local import LocalService, local_service
-from app.traffic.client import call
+from app.cli.local import LocalService, local_service
+from app.simulation.client import call
 from benchmarks.memory import run_measured
 from benchmarks.synthetic import DIMENSIONS, fitted_database
 from benchmarks.table import header, row

@@ -6,13 +6,13 @@ import numpy as np
 
 from app import times
 from app.arrays import Floats, Ints, unit
-from app.learning.estimators import UserFitter, learn_estimator
-from app.refit.device import choose_device
-from app.sessions.splits import keep
-from app.sessions.visits import Visits
-from app.traffic.play import days_for, play
-from app.traffic.worlds import World, make_world
-from app.vectors.learn import content_sums
+from app.data.splits import keep
+from app.data.visits import Visits
+from app.models.device import choose_device
+from app.models.item_vectors.learn import content_sums
+from app.models.returns.estimators import UserFitter, learn_estimator
+from app.simulation.play import days_for, play
+from app.simulation.worlds import World, make_world
 
 # Worlds in which content has no effect, each with something that could pass for one.
 TRAPS = ("levels follow taste", "one topic at the busy hour", "users leave", "a month's outage")

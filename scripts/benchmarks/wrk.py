@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from app.commands.local import free_port
+from app.cli.local import free_port
 
 bare = FastAPI()
 

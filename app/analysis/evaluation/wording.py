@@ -1,0 +1,118 @@
+"""An evaluation in words and tables."""
+
+from app.analysis.evaluation.report import Evaluation, ListFindings, ReturnFindings
+from app.analysis.experiments import Arm
+from app.analysis.intervals import Estimate
+from app.analysis.tables import Table, arms_table, show
+
+RETURNS = "Return times"
+LISTS = "Lists: a hit is an unseen item in the top 10 that was opened later"
+
+
+def _judged(gain: Estimate | None, better: str, worse: str, unclear: str) -> str:
+    return (
+        unclear if gain is None or not gain.excludes_zero else better if gain.value > 0 else worse
+    )
+
+
+def verdict(evaluation: Evaluation) -> list[str]:
+    data, returns, lists = evaluation.data, evaluation.returns, evaluation.lists
+    lines = ["Lists: too few users with three items before the split and a new one after it."]
+    if lists:
+        gain = lists.scores[lists.default_objective].over_best_baseline
+        word = _judged(gain, "beats", "loses to", "is not clearly different from")
+        lines = [
+            f"Lists: {lists.default_objective}, the default, {word} {lists.best_baseline} on hits."
+        ]
+    if returns is None:
+        lines.append(
+            "Return times: too few users with five visits before the split and one after it."
+        )
+    else:
+        timing, content = (
+            returns.nats_per_visit_over[key]
+            for key in ("Poisson on the clock", "pooled without content")
+        )
+        word = _judged(timing, "better than", "worse than", "about as well as")
+        effect = _judged(content, "helps", "hurts", "makes no clear difference")
+        lines.append(
+            f"Return times: predicted {word} by a steady rate. Knowing the content {effect}."
+        )
+    if returns and (off := returns.actual_over_forecast) and (off.high < 0.9 or off.low > 1.1):
+        lines.append(f"Forecast: do not rely on it. Actual visits were {off.value:.0%} of it.")
+    can_tell = "The log can tell them apart. Only an experiment can prove an effect."
+    lines.append(f"Impulse and utility: {data.cannot_tell_because or can_tell}")
+    return lines + [_arm_line(arm) for arm in evaluation.experiment if arm.against]
+
+
+def _arm_line(arm: Arm) -> str:
+    word = _judged(
+        arm.differences["visits_per_day"], "more", "fewer", "no clearly different number of"
+    )
+    return f"Experiment: {arm.name} has {word} visits than {arm.against}."
+
+
+def tables(evaluation: Evaluation) -> dict[str, Table]:
+    data = evaluation.data
+    longest = ", ".join(f"{start[:10]} to {end[:10]}" for start, end in data.outages[-3:])
+    facts = [
+        ["users, visits, events", f"{data.users:,}, {data.visits:,}, {data.events:,}"],
+        ["users evaluated", f"{data.users_evaluated:,}, split at {evaluation.split_at[:16]}"],
+        [
+            "visits a user: p10, p50, p90, p99",
+            ", ".join(f"{n:.0f}" for n in data.visits_per_user.values()),
+        ],
+        ["outages", f"{len(data.outages)}; latest {longest}" if data.outages else "none"],
+        ["content affects returns", f"p = {data.p_value:.2g}, so lists rest on {data.basis}"],
+    ]
+    found = {"Data": Table(["what", "found"], facts)}
+    if evaluation.returns:
+        found[RETURNS] = _returns(evaluation.returns)
+    if evaluation.lists:
+        found[LISTS] = _lists(evaluation.lists)
+    if evaluation.experiment:
+        found["Experiment"] = arms_table(evaluation.experiment)
+    return found
+
+
+def _returns(own: ReturnFindings) -> Table:
+    rows = [
+        [f"nats a visit over {name}", show(gain, "+.3f")]
+        for name, gain in own.nats_per_visit_over.items()
+    ]
+    worst = max(abs(value - n / 50) for n, value in enumerate(own.rescaled_quantiles))
+    rows += [
+        ["time-rescaling distance, 0 if perfect", f"{worst:.3f}"],
+        [
+            "next week's visits: forecast, actual",
+            f"{own.forecast_visits:,.0f}, {own.actual_visits:,.0f}",
+        ],
+        ["actual over forecast", show(own.actual_over_forecast, ".2f")],
+    ]
+    return Table(
+        [f"{own.visits:,} held-out visits of {own.users:,} users", "value (95% interval)"], rows
+    )
+
+
+def _lists(own: ListFindings) -> Table:
+    rows = [
+        [
+            name,
+            show(score.hit_rate, ".1%"),
+            "" if name == own.best_baseline else show(score.over_best_baseline, "+.1%"),
+            f"{score.coverage:.1%}",
+        ]
+        for name, score in own.scores.items()
+    ]
+    rows.append(
+        ["utility and engagement share", show(own.utility_engagement_overlap, ".0%"), "", ""]
+    )
+    return Table(
+        [
+            f"{own.users:,} users",
+            "users with a hit",
+            f"against {own.best_baseline}",
+            "catalogue covered",
+        ],
+        rows,
+    )

@@ -1,0 +1,116 @@
+"""The `system2` command. Each subcommand's module is imported only when it runs."""
+
+import argparse
+import gc
+import importlib
+import io
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+from app.errors import INTERRUPTED, OperatorError
+
+
+def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) <= highest:
+            raise argparse.ArgumentTypeError(f"must be a whole number from {lowest} to {highest}")
+        return int(text)
+
+    return parse
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="system2",
+        description="A recommendation service that learns from when people come back.",
+        epilog="Settings are SYSTEM2_* environment variables: see docs/settings.md.",
+    )
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    serve = command("serve", "Serve the API, with a refit worker beside it.")
+    serve.add_argument("--host", default="127.0.0.1", help="other hosts need SYSTEM2_API_KEY")
+    serve.add_argument("--port", type=whole_number(1, 65535), default=8000)
+    serve.add_argument("--workers", type=whole_number(1, 256), default=1, help="API processes")
+    serve.add_argument("--no-refit", action="store_true", help="start no refit worker")
+
+    demo = command("demo", "Serve a throw-away database with synthetic users, and stay up.")
+    demo.add_argument("--port", type=whole_number(1, 65535), help="8000, or any free one")
+
+    worker = command("worker", "Run the refit jobs alone. Starting several is safe.")
+    worker.add_argument("--scheduler", metavar="ADDRESS", help="fit users on this Dask cluster")
+    worker.add_argument(
+        "--heartbeat", type=Path, metavar="FILE", help="touch this while the database answers"
+    )
+
+    refit = command("refit", "Run one full refit in the foreground.")
+    refit.add_argument("--model", choices=["returns", "next"], default="returns")
+
+    load = command("import", "Load a CSV, TSV, JSON Lines, Parquet or xlsx file. Safe to repeat.")
+    load.add_argument("kind", choices=["items", "events", "arrivals", "users", "erasures"])
+    load.add_argument("file", type=Path)
+    load.add_argument(
+        "--column", action="append", default=[], metavar="FIELD=NAME", help="map a column"
+    )
+    load.add_argument("--header", metavar="A,B,C", help="the columns of a file that has no header")
+    load.add_argument("--separator", help="found from the header if it is , ; | :: or a tab")
+    load.add_argument("--encoding", default="utf-8", help="such as cp1252 or utf-16")
+    load.add_argument("--sheet", help="of a workbook")
+    load.add_argument("--dates", choices=["day-first", "month-first", "unix", "excel"])
+    load.add_argument("--skip-bad-rows", action="store_true", help="list them, and store the rest")
+    load.add_argument(
+        "--replace-vectors", action="store_true", help="swap all supplied vectors at once"
+    )
+
+    save = command(
+        "export", "Write a CSV, TSV, JSON Lines or Parquet file, or all held on one user."
+    )
+    save.add_argument(
+        "kind",
+        nargs="?",
+        help="items, events, arrivals, users, erasures, models or recommendations",
+    )
+    save.add_argument("file", nargs="?", type=Path)
+    save.add_argument("--user", metavar="ID", help="only theirs; with no kind, all of it as JSON")
+    save.add_argument("--n", type=whole_number(1, 1000), default=10, help="recommendations a user")
+
+    evaluate = command("evaluate", "Score the models on a time split of the log. Changes nothing.")
+    evaluate.add_argument("--json", action="store_true", dest="as_json", help="for programs")
+    evaluate.add_argument("--html", type=Path, metavar="FILE", help="write a report with plots")
+
+    prune = command("prune", "Delete the events and arrivals from before a time.")
+    prune.add_argument("--before", required=True, metavar="TIME", help="RFC 3339 or Unix seconds")
+    return top
+
+
+def import_for_good(name: str) -> ModuleType:
+    """Keeps the garbage collector off what is imported: with torch, that saves half a second."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)  # above what one batch of rows holds, which dies by itself
+        gc.enable()
+
+
+def main(argv: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ids may be in any script, whatever the terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = vars(parser().parse_args(argv))
+    try:
+        import_for_good(f"app.cli.{options.pop('command')}").run(**options)
+    except OperatorError as error:
+        sys.exit(f"system2: {error}")
+    except Exception as error:
+        from app.store.database import UNAVAILABLE, cause
+
+        if not isinstance(error, UNAVAILABLE):
+            raise
+        sys.exit(f"system2: the database failed: {cause(error)}. The command is safe to run again.")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,103 @@
+"""system2 serve"""
+
+import logging
+import multiprocessing
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from app import cli
+from app.cli.start import lower_priority, start, stop_with_parent, unwind_on_sigterm
+from app.errors import OperatorError
+from app.models.device import check_device
+from app.web.access import is_loopback
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+RESTART_SECONDS, STOP_SECONDS = 2, 10
+
+
+def run(host: str, port: int, workers: int, no_refit: bool) -> None:
+    unwind_on_sigterm()
+    settings, database = start()
+    database.close()
+    if not settings.api_keys and not is_loopback(host):
+        raise OperatorError(
+            f"set SYSTEM2_API_KEY to listen on {host}; without a key, use 127.0.0.1"
+        )
+    if not no_refit:
+        check_device(settings.device)  # or the worker would fail over and over
+
+    with ExitStack() as stack:
+        if workers > 1:
+            folder = tempfile.TemporaryDirectory(prefix="system2-metrics-")
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(folder)
+        if not no_refit:
+            stack.enter_context(_refit_worker())
+        # The access log would hold user ids, which an erasure could not reach.
+        uvicorn.run(
+            f"{__name__}:api",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,
+            log_config=None,
+            log_level=settings.log_level,
+            timeout_graceful_shutdown=STOP_SECONDS,
+        )
+
+
+def api() -> "FastAPI":
+    """Runs in each API process."""
+    application = cli.import_for_good("app.web.application")
+    stop_with_parent()
+    threadpool_limits(1)
+    sys.setswitchinterval(0.0005)  # or each request could wait 5 ms behind a writing thread
+    # matplotlib takes half a second to import: not before the first request, but before a page.
+    warm_up = threading.Timer(1, cli.import_for_good, ["app.web.dashboard.plots"])
+    warm_up.daemon = True
+    app = application.create_app(*start())
+    warm_up.start()
+    return app
+
+
+def _work_quietly() -> None:
+    lower_priority()  # requests come first
+    cli.main(["worker"])
+
+
+@contextmanager
+def _refit_worker() -> Iterator[None]:
+    """Keep a worker process running beside the API, and start another if it dies."""
+    stopping = threading.Event()
+
+    def supervise() -> None:
+        while not stopping.is_set():
+            worker = multiprocessing.get_context("spawn").Process(target=_work_quietly)
+            worker.start()
+            while worker.is_alive() and not stopping.wait(0.2):
+                pass
+            if not stopping.wait(RESTART_SECONDS):
+                logging.getLogger(__name__).error(
+                    "worker died", extra={"exit_code": worker.exitcode}
+                )
+            worker.terminate()
+            worker.join(STOP_SECONDS)
+            worker.kill()
+
+    supervisor = threading.Thread(target=supervise)
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        supervisor.join()

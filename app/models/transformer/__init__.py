@@ -1,0 +1,1 @@
+"""The group transformer: what a user opens next, from their latest events and their group's."""

@@ -1,0 +1,66 @@
+"""Reads JSON bodies. pydantic parses the bytes itself, which is twice as fast as FastAPI's way."""
+
+import codecs
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field, TypeAdapter, ValidationError
+
+from app.data.records import MAX_BATCH
+
+# Counted in the bytes before any parsing, because a parsed value takes 30 times its text.
+MOST_CONTAINERS_AND_FIELDS, MOST_VALUES = 300_000, 12_000_000
+
+T = TypeVar("T")
+
+
+async def json_bytes(request: Request) -> bytes:
+    # A web page cannot send this type to another origin without the browser asking first.
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if not media_type.strip().lower().endswith("json"):
+        raise HTTPException(422, "send JSON, with the header Content-Type: application/json")
+    body = (await request.body()).removeprefix(codecs.BOM_UTF8).lstrip()
+    if len(body) > MOST_CONTAINERS_AND_FIELDS and (
+        body.count(b"[") + body.count(b"{") + body.count(b'":') + body.count(b" :")
+        > MOST_CONTAINERS_AND_FIELDS
+        or body.count(b",") > MOST_VALUES
+    ):
+        raise HTTPException(
+            422,
+            f"the body holds too much: send at most {MAX_BATCH} rows, and fewer if they are long",
+        )
+    return body
+
+
+def parse(adapter: TypeAdapter[T], body: bytes, *place: int) -> T:
+    try:
+        return adapter.validate_json(body)
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_input=False, include_context=False)
+        raise RequestValidationError(
+            [
+                {**own, "loc": ("body", *(place if own["loc"] else ()), *own["loc"])}
+                for own in problems[:100]
+            ]
+        ) from None
+
+
+def documented(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+class Rows(Generic[T]):
+    """A body of one row or a list of rows."""
+
+    def __init__(self, row: type[T]) -> None:
+        self._one = TypeAdapter(row)
+        many: Any = Annotated[list[row], Field(max_length=MAX_BATCH)]  # type: ignore[valid-type]
+        self._many: TypeAdapter[list[T]] = TypeAdapter(many)
+        schema = self._one.json_schema()
+        self.openapi = documented(
+            {"anyOf": [schema, {"type": "array", "items": schema, "maxItems": MAX_BATCH}]}
+        )
+
+    def parse(self, body: bytes) -> list[T]:
+        return parse(self._many, body) if body.startswith(b"[") else [parse(self._one, body, 0)]

@@ -1,0 +1,112 @@
+from itertools import groupby
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+from app.arrays import offsets_of
+from app.data.openings import Openings
+from app.data.visits import Visits
+from app.models.quick import statistics as counting
+from app.models.quick.mixing import fit_quick
+from app.models.quick.replay import replay
+
+
+def fit(users, times, items, n_items):
+    order, n = np.lexsort((times, users)), len(users)
+    keys, counts = np.unique_counts(users)
+    by_visit = times[order], times[order], np.ones(n, bool), np.arange(n + 1)
+    visits = Visits(keys, offsets_of(counts), *by_visit, items[order], times[order], np.ones(n))
+    return fit_quick(Openings.of(visits), np.zeros((n_items, 0), "f"), np.zeros(0, int))
+
+
+def top(model, history, n_items, count):
+    chances = model.log_chances(np.array(history, int), n_items)
+    assert logsumexp(chances) == pytest.approx(0, abs=1e-4)
+    return np.argsort(-chances)[:count]
+
+
+def test_it_learns_what_follows_what():
+    rng = np.random.default_rng(0)
+    items = ((rng.integers(200, size=(400, 1)) + np.arange(12)) % 200).ravel()
+    times = np.sort(rng.integers(10**9, size=(400, 12))).ravel()
+    model = fit(np.arange(400).repeat(12), times, items, 200)
+    assert np.mean([top(model, [i - 1, i], 200, 1)[0] == i + 1 for i in range(1, 199)]) > 0.9
+
+
+def test_it_keeps_up_with_a_catalogue_that_turns_over_daily():
+    rng = np.random.default_rng(0)
+    days, users = rng.uniform(0, 60, 30_000), rng.integers(600, size=30_000)
+    section = np.where(rng.random(30_000) < 0.8, users % 2, 1 - users % 2)
+    items = days.astype(int) * 20 + rng.integers(10, size=30_000) * 2 + section
+    model = fit(users, (days * 1e9).astype(int), items, 1_200)
+    for user in range(10):
+        own = np.flatnonzero((users == user) & (days < 59))
+        assert (top(model, items[own[np.argsort(days[own])]], 1_200, 10) >= 1_180).all()
+    assert (top(model, [], 1_200, 10) >= 1_180).all()
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_it_learns_whether_people_open_things_again(repeats):
+    rng = np.random.default_rng(0)
+    own = np.array([rng.permutation(300)[:15] for _ in range(300)])
+    items = own[:, rng.integers(3, size=15)] if repeats else own
+    model = fit(
+        np.arange(300).repeat(15),
+        np.sort(rng.integers(10**9, size=(300, 15))).ravel(),
+        items.ravel(),
+        300,
+    )
+    seen = [top(model, history, 300, 1)[0] in history for history in items[:50]]
+    assert np.mean(seen) == pytest.approx(float(repeats), abs=0.05)
+
+
+def random_openings(n_users, length, n_items):
+    rng, n = np.random.default_rng(0), n_users * length
+    times = np.sort(rng.permutation(n).reshape(n_users, length)).ravel()
+    items = (n_items * rng.random(n) ** 2).astype(int)
+    return Openings.in_order(np.arange(0, n + 1, length), items, times)
+
+
+def links_by_loop(histories, n_items, weights, back):
+    counts = np.zeros((n_items, n_items))
+    for history in histories:
+        for place, item in enumerate(history):
+            for weight, later in zip(weights, history[place + 1 :], strict=False):
+                counts[item, later] += weight
+                counts[later, item] += back * weight
+    return counts / (counts.sum(axis=1, keepdims=True) + counting.LINK_PRIOR)
+
+
+def test_counts_carried_from_cut_to_cut_equal_a_plain_loop(monkeypatch):
+    monkeypatch.setattr(counting, "BLOCK_PAIRS", 500)
+    openings, cuts = random_openings(8, 150, 90), [300, 900, 1_200]
+    nearness = 1 / (1 + np.arange(40) / 10)
+    counted = counting.count_statistics(openings, cuts, np.zeros((90, 0), "f"))
+    for now, (appeal, statistics) in zip(cuts, counted, strict=True):
+        past = openings.ticks < now
+        histories = [openings.items[past & (openings.users == user)].tolist() for user in range(8)]
+        moves = [[item for item, _ in groupby(own)] for own in histories]
+        firsts = [list(dict.fromkeys(own)) for own in histories]
+        for links, expected in (
+            (statistics.follows, links_by_loop(moves, 90, 0.5 ** np.arange(4), 0.3)),
+            (statistics.together, links_by_loop(firsts, 90, nearness / nearness.sum(), 1)),
+        ):
+            found = [np.bincount(*own, 90) for own in zip(links.items, links.chances, strict=True)]
+            np.testing.assert_allclose(found, expected, atol=1e-6)
+        ages = now - openings.ticks[past & (openings.items == 3)]
+        expected = [
+            len(ages) + 0.2,
+            (0.5 ** (ages / 9.6)).sum() + 0.2,
+            ages.max() + 30,
+            ages.min() + 30,
+        ]
+        np.testing.assert_allclose(np.exp(appeal[3, 6:10]), expected, rtol=1e-4)
+
+
+def test_sampled_rivals_stand_for_every_other_item():
+    openings = random_openings(300, 30, 400)
+    [(appeal, statistics)] = counting.count_statistics(openings, [8_000], np.zeros((400, 0), "f"))
+    choices = replay(openings, 8_000, 9_000, appeal, statistics, np.random.default_rng(0))
+    weights = np.concatenate([np.exp(own.offsets[:, 1:]).sum(axis=1) for own in choices])
+    assert weights.mean() == pytest.approx(399, rel=0.02)

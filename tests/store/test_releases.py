@@ -1,0 +1,52 @@
+"""Databases frozen by scripts/freeze_database.py, opened by this release."""
+
+import gzip
+import json
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from sqlalchemy import MetaData
+
+from app.store.database import Database
+from app.store.migrate import HEAD, VERSION_TABLE, upgrade
+
+FROZEN = sorted((Path(__file__).parents[1] / "releases").glob("*.json.gz"))
+
+
+def assert_holds(new, old):
+    """Replies may have gained fields."""
+    if isinstance(old, dict):
+        for name, value in old.items():
+            assert_holds(new[name], value)
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair)
+    else:
+        assert new == pytest.approx(old, abs=1e-4)
+
+
+def test_this_schema_is_frozen():
+    assert FROZEN[-1].name == f"{HEAD}.json.gz"
+
+
+@pytest.mark.parametrize("file", FROZEN, ids=lambda file: file.name)
+def test_an_older_database_opens_whole(database_url, start_service, file):
+    def decode(value):
+        return bytes.fromhex(value["hex"]) if "hex" in value else value
+
+    frozen = json.loads(gzip.decompress(file.read_bytes()), object_hook=decode)
+    with closing(Database(database_url)) as database, database.write() as connection:
+        upgrade(connection, file.name.partition(".")[0])
+        schema = MetaData()
+        schema.reflect(connection, only=lambda name, _: name != VERSION_TABLE)
+        for name, table in schema.tables.items():
+            connection.execute(table.delete())
+            connection.execute(table.insert(), frozen["tables"][name])
+
+    service = start_service()
+    for path, reply in frozen["replies"].items():
+        assert_holds(service.client.get(path).json(), reply)
+    # Identities and erasures still match, so a retry stores nothing.
+    for path in ("/events", "/arrivals"):
+        assert service.post(path, frozen["writes"][path])["stored"] == 0
