@@ -32,6 +32,11 @@ def distinct(values: Ints) -> Ints:
     return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
 
 
+def padded(values: NDArray[Any], length: int, blank: Any) -> NDArray[Any]:
+    """A copy, filled out to the length."""
+    return np.append(values, np.full(length - len(values), blank, values.dtype))
+
+
 def offsets_of(counts: Ints) -> Ints:
     """Where each of a series of runs starts, then where the last one ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)

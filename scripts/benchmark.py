@@ -7,10 +7,11 @@ from pathlib import Path
 # Each names a module in scripts/benchmarks, and whether it reads real logs.
 PARTS = {
     "fit": False,
-    "refit": False,
     "serving": False,
     "ingest": False,
     "growth": False,
+    "catalogue": False,
+    "live": True,
     "scale": False,
     "cluster": False,
     "worlds": False,

@@ -1,18 +1,21 @@
 import os
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from fastapi.testclient import TestClient
 from hypothesis import settings as hypothesis_settings
 
+from app.cli.settings import Settings
 from app.models.device import choose_device
-from app.settings import Settings
+from app.serving.service import Service
 from app.store.jobs import request_generation
 from app.store.migrate import open_database
 from app.web.application import create_app
-from app.worker.executors import Site, Threads
+from app.worker.executors import threads
 from app.worker.loop import work_once
 from app.worker.returns import ReturnsJob
+from app.worker.training import TrainingJob
 from benchmarks.postgres import find_programs, throw_away_postgres
 from tests.shell import Shell
 
@@ -45,11 +48,12 @@ class Harness:
     def __init__(self, database_url, **settings):
         self.settings = Settings(database_url=database_url, **settings)
         self.database = open_database(database_url)
-        app = create_app(self.settings, self.database)
-        self.memory = app.state.service.memory
+        self.settings.store_recipe(self.database)
+        self.settings.store_list_defaults(self.database)
+        self.service = Service(self.database, self.settings.list_defaults())
+        app = create_app(self.service, self.settings.api_keys)
         self.client = TestClient(app, base_url="http://127.0.0.1")
-        site = Site(self.database, self.settings.visit_rules, "cpu")
-        self.job = ReturnsJob(site, self.settings.estimator, Threads(site, 2))
+        self.job = ReturnsJob(self.database, "cpu", partial(threads, 2))
 
     def post(self, path, body):
         reply = self.client.post(path, json=body)
@@ -64,14 +68,28 @@ class Harness:
     def ids(self, path, **params):
         return [item["item_id"] for item in self.get(path, **params)["items"]]
 
+    def snapshot(self):
+        with self.service.reading() as (snapshot, _):
+            return snapshot
+
+    def sql(self, query):
+        with self.database.write() as connection:
+            result = connection.exec_driver_sql(query)
+            return result.scalar() if result.returns_rows else None
+
     def work(self):
-        worked = work_once(self.database, self.job)
-        self.memory.catch_up()
-        return worked
+        return work_once(self.database, self.job)
+
+    def work_on_transformer(self):
+        return work_once(self.database, TrainingJob(self.database, "cpu"))
 
     def refit(self):
         request_generation(self.database, "returns")
         assert self.work()
+
+    def train(self):
+        request_generation(self.database, "next")
+        assert self.work_on_transformer()
 
 
 @pytest.fixture

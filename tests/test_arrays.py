@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.arrays import distinct, first_times
+from app.arrays import distinct, dot, first_times
 
 
 @given(st.lists(st.integers(-5, 5) | st.integers(0, 2**60)))
@@ -16,3 +16,12 @@ def test_first_times_are_each_owners_own(runs):
     values = np.array([value for run in runs for value in run], np.int64)
     expected = [value not in run[:place] for run in runs for place, value in enumerate(run)]
     assert first_times(owners, values).tolist() == expected
+
+
+def test_a_product_over_no_dimensions_is_zero():
+    stray = np.full(4, np.nan, np.float32)
+    vectors, direction = (
+        np.ndarray(shape, "f", stray, 0, strides)
+        for shape, strides in (((3, 0), (4, 4)), ((0,), (0,)))
+    )
+    assert dot(vectors, direction).tolist() == [0, 0, 0]

@@ -1,1 +1,1 @@
-"""What the service has found, for the operator: items, experiments, traffic and timelines."""
+"""What the service has found, for the operator: evaluation, experiments and reports."""

@@ -1,55 +1,16 @@
-"""Randomised trials: who goes into which arm, and how the arms compare."""
+"""Randomised trials: how the arms compare."""
 
-import re
 from dataclasses import dataclass
-from hashlib import blake2b
-from typing import cast, get_args
 
 import numpy as np
 
 from app import times
 from app.analysis.intervals import Estimate, ratio, share
 from app.arrays import Floats, Ints, owners_of
+from app.data.users import Assignments
 from app.data.visits import Visits
-from app.recommend.objectives import Objective
 
 MEASURES = ("visits_per_day", "back_within_7_days", "back_within_28_days")
-
-
-@dataclass(frozen=True)
-class Experiment:
-    name: str  # the setting as written; it salts the hash, so each experiment deals afresh
-    arms: dict[str, Objective]
-
-    @staticmethod
-    def parse(text: str) -> "Experiment":
-        """From `utility,engagement`, or with names of one's own: `a=utility,b=utility`."""
-        parts = re.sub(r"\s", "", text).split(",")
-        arms = {part.partition("=")[0]: part.rpartition("=")[2] for part in parts}
-        objectives = get_args(Objective)
-        if (
-            len(arms) != len(parts)
-            or len(arms) < 2
-            or "" in arms
-            or not {*arms.values()} <= {*objectives}
-        ):
-            raise ValueError(
-                "give two or more different arms, such as utility,engagement or a=utility,b=next; "
-                f"the objectives are {', '.join(objectives)}"
-            )
-        return Experiment(",".join(parts), cast(dict[str, Objective], arms))
-
-    def arm_of(self, user_id: str) -> str:
-        digest = blake2b(f"{self.name}\0{user_id}".encode(), digest_size=8).digest()
-        return list(self.arms)[int.from_bytes(digest) % len(self.arms)]
-
-
-@dataclass(frozen=True)
-class Assignments:
-    user_keys: Ints  # ascending
-    arms: list[str]
-    assigned_at: Ints
-    hashed: frozenset[str] = frozenset()  # the arms that the setting dealt; callers chose the rest
 
 
 @dataclass(frozen=True)
@@ -94,15 +55,17 @@ def compare_returns(assigned: Assignments, returns: Floats, until: int, gap: int
     )
 
     measured = {}
-    names, members = np.unique(np.array(assigned.arms, object), return_inverse=True)
-    for name, own in zip(
-        names, np.split(np.argsort(members), np.bincount(members).cumsum()[:-1]), strict=True
+    names, arm_numbers = np.unique(np.array(assigned.arms, object), return_inverse=True)
+    for name, members in zip(
+        names,
+        np.split(np.argsort(arm_numbers), np.bincount(arm_numbers).cumsum()[:-1]),
+        strict=True,
     ):
-        values = [ratio(counts[own], exposure[own])]
+        values = [ratio(counts[members], exposure[members])]
         for days in (7, 28):
-            judged = own[followed[own] >= days]
+            judged = members[followed[members] >= days]
             values.append(share(int((first_back[judged] <= days).sum()), len(judged)))
-        measured[name] = len(own), dict(zip(MEASURES, values, strict=True))
+        measured[name] = len(members), dict(zip(MEASURES, values, strict=True))
 
     # Only arms of one randomisation are compared, unless a caller has set a single one apart.
     hashed, chosen = (
@@ -116,7 +79,14 @@ def compare_returns(assigned: Assignments, returns: Floats, until: int, gap: int
                 m: one.minus(other) if (one := ours[m]) and (other := theirs[m]) else None
                 for m in MEASURES
             }
+            is_control = name == trial[0]
             arms.append(
-                Arm(name, size, ours, *((None, {}) if name == trial[0] else (trial[0], gaps)))
+                Arm(
+                    name=name,
+                    users=size,
+                    measures=ours,
+                    against=None if is_control else trial[0],
+                    differences={} if is_control else gaps,
+                )
             )
     return arms

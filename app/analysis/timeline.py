@@ -1,17 +1,18 @@
-"""Returns over time: one user's rate taken apart, and the platform's traffic."""
+"""One user's rate of return over time, taken apart."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from app import times
-from app.arrays import Floats, Ints, distinct, owners_of
+from app.arrays import Floats, Ints
+from app.data.vectors import Vectors
 from app.data.visits import Visits
-from app.generation import Generation
-from app.models.item_vectors.learn import visit_strengths
+from app.models.returns.contents import Contents
+from app.models.returns.population import Estimator
+from app.models.returns.user_model import UserModel
 
 SHOWN_VISITS, EXCITING_VISITS, POINTS = 40, 400, 500
-TRAFFIC_DAYS = 90
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,12 @@ class Timeline:
     rates: Floats  # (3, moments) base, impulse and utility, per day, before the weekly rhythm
 
 
-def timeline(visits: Visits, model: np.void, generation: Generation, vectors: Floats) -> Timeline:
+def timeline(visits: Visits, model: UserModel, estimator: Estimator, vectors: Vectors) -> Timeline:
     """Of one user's latest visits."""
-    estimator = generation.estimator
     clock, last = estimator.clock.extended(visits.starts), int(visits.starts[-1])
-    strengths = np.tile(model["strengths"], (len(visits.starts), 1))
-    if estimator.population.basis_is_returns and visits.items.max(initial=-1) < len(vectors):
-        strengths = visit_strengths(visits, vectors, model["levels"][None], model["vectors"][None])
+    strengths = np.tile(model.strengths, (len(visits.starts), 1))
+    if estimator.population.basis_is_returns:
+        strengths = Contents.of(visits, vectors).strengths(model.levels[None], model.vectors[None])
     shown = visits.starts[-SHOWN_VISITS:]
     end = last + max((last - int(shown[0])) // 10, times.DAY)
     moments = np.union1d(
@@ -38,22 +38,11 @@ def timeline(visits: Visits, model: np.void, generation: Generation, vectors: Fl
     days, horizons, _ = clock.user_times(visits, end)
     earlier = np.searchsorted(visits.starts, moments)
     to_next = clock.read(np.append(visits.starts, end)[earlier]) - clock.read(moments)
-    own = np.maximum(np.append(days, horizons)[earlier] - to_next, days[(earlier - 1).clip(min=0)])
+    last_visit = days[(earlier - 1).clip(min=0)]
+    user_days = np.maximum(np.append(days, horizons)[earlier] - to_next, last_visit)
     causes = np.arange(len(days))[-EXCITING_VISITS:]
-    fading = np.exp(-(own[:, None] - days[causes]).clip(min=0) * model["decays"][:, None, None])
-    pushes = strengths[causes].clip(min=0).T * model["decays"][:, None]
+    ages = (user_days[:, None] - days[causes]).clip(min=0)
+    fading = np.exp(-ages * model.decays[:, None, None])
+    pushes = strengths[causes].clip(min=0).T * model.decays[:, None]
     excited = ((fading * (causes < earlier[:, None])) @ pushes[:, :, None])[:, :, 0]
-    return Timeline(shown, moments, np.vstack([np.full(len(moments), model["base_rate"]), excited]))
-
-
-def daily_traffic(visits: Visits, until: int) -> Ints:  # (days, 2)
-    """Visits and active users in each 24 hours before the moment, oldest first."""
-    ages = (until - visits.starts) // times.DAY
-    recent = (ages >= 0) & (ages < TRAFFIC_DAYS)
-    n_days = min(int(ages.max(initial=-1)) + 1, TRAFFIC_DAYS)
-    user_days = owners_of(visits.offsets)[recent] * TRAFFIC_DAYS + ages[recent]
-    counts = [
-        np.bincount(own % TRAFFIC_DAYS, minlength=n_days)
-        for own in (user_days, distinct(user_days))
-    ]
-    return np.column_stack(counts)[::-1]
+    return Timeline(shown, moments, np.vstack([np.full(len(moments), model.base_rate), excited]))

@@ -1,13 +1,11 @@
 """The `system2` command. Each subcommand's module is imported only when it runs."""
 
 import argparse
-import gc
 import importlib
 import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 
 from app.errors import INTERRUPTED, OperatorError
 
@@ -87,23 +85,15 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def import_for_good(name: str) -> ModuleType:
-    """Keeps the garbage collector off what is imported: with torch, that saves half a second."""
-    gc.disable()
-    try:
-        return importlib.import_module(name)
-    finally:
-        gc.freeze()
-        gc.set_threshold(20_000)  # above what one batch of rows holds, which dies by itself
-        gc.enable()
-
-
 def main(argv: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # ids may be in any script, whatever the terminal
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = vars(parser().parse_args(argv))
+    run_command(**vars(parser().parse_args(argv)))
+
+
+def run_command(command: str, **options: object) -> None:
     try:
-        import_for_good(f"app.cli.{options.pop('command')}").run(**options)
+        importlib.import_module(f"app.cli.{command}").run(**options)
     except OperatorError as error:
         sys.exit(f"system2: {error}")
     except Exception as error:

@@ -4,38 +4,42 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from app import times
 from app.analysis.evaluation import wording
 from app.analysis.evaluation.report import Evaluation, evaluate
-from app.analysis.experiments import compare_arms
 from app.cli.start import start
 from app.errors import OperatorError
 from app.files.exporting import replacing
-from app.models.device import choose_device
-from app.serving.scores import default_objective
-from app.serving.snapshot import Snapshot, refreshed
+from app.models.device import check_device, use_one_blas_thread
+from app.models.transformer.model import Transformer
 from app.store.assignments import read_assignments
+from app.store.corpus import read_corpus
 from app.store.fits import active_users
+from app.store.generations import load_artefact
+from app.store.snapshot import read_catalogue, read_versions
 from app.web.dashboard.render import render
-from app.worker.loading import load_visits, read_descriptions
 
 
 def run(as_json: bool, html: Path | None) -> None:
     if html and not html.absolute().parent.is_dir():
         raise OperatorError(f"--html: the folder {html.parent} does not exist")
     settings, database = start()
-    rules, device = settings.visit_rules, choose_device(settings.device)
+    check_device(settings.device)
+    use_one_blas_thread()
     with database.read() as connection:
-        items, assigned = read_descriptions(connection), read_assignments(connection)
-        visits = load_visits(connection, active_users(connection), rules)
-        objective = settings.objective or default_objective(
-            refreshed(Snapshot(), connection).catalogue
+        corpus = read_corpus(
+            connection,
+            read_catalogue(connection),
+            settings.recipe(connection),
+            users=active_users(connection),
+            device=settings.device,
         )
-    if len(visits) == 0:
+        assigned, defaults = read_assignments(connection), settings.served_list_defaults(connection)
+        served = load_artefact(connection, read_versions(connection).training, Transformer)
+    if len(corpus.log.visits) == 0:
         raise OperatorError("there is nothing to evaluate: the log has no visits")
-    arms = compare_arms(assigned, visits, min(visits.newest, times.now()), rules.gap)
-    pooled, weight = settings.estimator == "pooled", settings.utility_weight
-    evaluation = evaluate(items, visits, arms, objective, pooled, rules.gap, weight, device)
+    # Training one takes longer than all the rest, so it is done only where lists come from one.
+    with_transformer = served is not None and served.is_published
+    evaluation = evaluate(corpus, assigned, defaults, with_transformer=with_transformer)
 
     verdict, tables = wording.verdict(evaluation), wording.tables(evaluation)
     if html:

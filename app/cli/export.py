@@ -6,24 +6,25 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from sqlalchemy import Connection
 from tqdm import tqdm
 
 from app.cli.start import start, unwind_on_sigterm
-from app.data.catalogue import Filters
 from app.errors import OperatorError
 from app.files.columns import COLUMNS
 from app.files.exporting import Row, as_record, export_rows, replacing
+from app.models.device import use_one_blas_thread
+from app.models.returns.model import ReturnsModel
+from app.models.returns.user_model import UserModel
+from app.recommend.request import ListRequest
 from app.serving import lists
 from app.serving.lookups import model_reply
-from app.serving.memory import Memory
-from app.serving.scores import Ask
-from app.serving.snapshot import Snapshot
-from app.settings import Settings
+from app.serving.replies import Recommendation
+from app.serving.service import Service
 from app.store import dump
-from app.store.users import read_user
+from app.store.users import read_user, user_ids_after
 
 PERSONAL = ("users", "events", "arrivals", "models", "recommendations")
+USERS_AT_ONCE = 200
 
 
 def run(kind: str | None, file: Path | None, user: str | None, n: int) -> None:
@@ -34,28 +35,30 @@ def run(kind: str | None, file: Path | None, user: str | None, n: int) -> None:
     elif user is not None and kind not in PERSONAL:
         raise OperatorError(f"{kind} do not belong to a user")
     unwind_on_sigterm(exit_code=143)
+    use_one_blas_thread()
     settings, database = start()
-    memory = Memory(database, settings.visit_rules)
-    with memory.reading() as (snapshot, connection):
+    with database.read() as connection:
+        service = Service(database, settings.served_list_defaults(connection))
         if user is not None and read_user(connection, user) is None:
             raise OperatorError(f"nothing is held on the user {user!r}")
+    if kind and file:
+        _write(file, kind, _rows(service, kind, user, n))
+    elif user is not None:
+        _write_personal(file, service, user, n)
 
-        def rows(kind: str) -> Iterator[Row]:
-            if kind == "models":
-                yield from _models(connection, snapshot, user)
-            elif kind == "recommendations":
-                yield from _recommendations(connection, memory, settings, user, n)
-            else:
-                yield from getattr(dump, f"dump_{kind}")(connection, user)
 
-        if kind and file:
-            with closing(rows(kind)) as own:  # type: ignore[type-var]
-                numbers = count()
-                counted = (row for row, _ in zip(own, numbers, strict=False))
-                export_rows(file, kind, tqdm(counted, "writing", unit=" rows", leave=False))
-            print(f"Wrote {next(numbers):,} {kind} to {file}.")
-            return
-        held = {own: [as_record(own, row) for row in rows(own)] for own in PERSONAL}
+def _write(file: Path, kind: str, rows: Iterator[Row]) -> None:
+    with closing(rows):  # type: ignore[type-var]
+        numbers = count()
+        counted = (row for row, _ in zip(rows, numbers, strict=False))
+        export_rows(file, kind, tqdm(counted, "writing", unit=" rows", leave=False))
+    print(f"Wrote {next(numbers):,} {kind} to {file}.")
+
+
+def _write_personal(file: Path | None, service: Service, user: str, n: int) -> None:
+    rows = {kind: _rows(service, kind, user, n) for kind in PERSONAL}
+    rows["recommendations"] = _list_rows(lists.preview(service, user, ListRequest(n=n)))
+    held = {kind: [as_record(kind, row) for row in rows[kind]] for kind in PERSONAL}
     text = json.dumps(held, indent=1)
     if file is None:
         print(text)
@@ -64,20 +67,42 @@ def run(kind: str | None, file: Path | None, user: str | None, n: int) -> None:
             out.write(text.encode())
 
 
-def _models(connection: Connection, snapshot: Snapshot, user: str | None) -> Iterator[Row]:
-    if snapshot.generation is None:
-        return
-    for user_id, stored, fitted_at in dump.dump_fits(connection, snapshot.generation_id, user):
-        model = model_reply(snapshot.generation.user_model(stored), fitted_at)
-        row = {**model, "user_id": user_id, "fitted_at": fitted_at}
-        yield tuple(row[name] for name in COLUMNS["models"])
+def _rows(service: Service, kind: str, user: str | None, n: int) -> Iterator[Row]:
+    if kind == "models":
+        yield from _models(service, user)
+    elif kind == "recommendations":
+        for user_ids in _user_batches(service) if user is None else [[user]]:
+            for reply in lists.recommend_in_bulk(service, user_ids, ListRequest(n=n)):
+                yield from _list_rows(reply)
+    else:
+        with service.database.read() as connection:
+            yield from getattr(dump, f"dump_{kind}")(connection, user)
 
 
-def _recommendations(
-    connection: Connection, memory: Memory, settings: Settings, user: str | None, n: int
-) -> Iterator[Row]:
-    for user_id, *_ in dump.dump_users(connection, user):
-        ask = Ask(user_id, settings.objective, settings.utility_weight)
-        reply = lists.recommend(memory, ask, lists.Page(n), Filters(), settings.exclude_seen)
-        for rank, item in enumerate(reply["items"], 1):
-            yield user_id, rank, item["item_id"], item["score"], reply["objective"], reply["source"]
+def _models(service: Service, user: str | None) -> Iterator[Row]:
+    with service.reading() as (snapshot, connection):
+        if (returns := snapshot.models.get(ReturnsModel)) is None:
+            return
+        for user_id, fit, fitted_at in dump.dump_fits(
+            connection, snapshot.versions.generation, user
+        ):
+            model = model_reply(UserModel.from_bytes(fit, returns.dimensions), fitted_at)
+            row = {**model, "user_id": user_id, "fitted_at": fitted_at}
+            yield tuple(row[name] for name in COLUMNS["models"])
+
+
+def _user_batches(service: Service) -> Iterator[list[str]]:
+    last = ""
+    while True:
+        with service.database.read() as connection:
+            user_ids = list(user_ids_after(connection, last, USERS_AT_ONCE))
+        if not user_ids:
+            return
+        yield user_ids
+        last = user_ids[-1]
+
+
+def _list_rows(reply: Recommendation) -> Iterator[Row]:
+    for rank, item in enumerate(reply["items"], 1):
+        row = {**reply, **item, "rank": rank}
+        yield tuple(row[name] for name in COLUMNS["recommendations"])

@@ -47,12 +47,14 @@ def run(
     unwind_on_sigterm(exit_code=143)
     settings, database = start()
     summary = import_file(database, file, reading, dates, skip_bad_rows, replace_vectors)
+    with database.read() as connection:
+        weights = settings.recipe(connection).visit_rules.event_weights
     stored = summary.stored.total()
     left_out = f"{summary.rows - stored:,} duplicates, {summary.skipped:,} bad rows skipped"
     print(f"Stored {stored:,} {kind}; {left_out}.")
     if kind == "events":
         for event_type, count in summary.stored.most_common(MOST_TYPES_LISTED):
-            weight = settings.visit_rules.event_weights.get(event_type, 1)
+            weight = weights.get(event_type, 1)
             print(f"  {event_type or '(no type)'}: {count:,}, default weight {weight:g}")
         if len(summary.stored) > MOST_TYPES_LISTED:
             print(f"  and {len(summary.stored) - MOST_TYPES_LISTED:,} more types")

@@ -1,37 +1,21 @@
 """system2 refit"""
 
-import gc
 import logging
 import os
 import time
-from typing import TYPE_CHECKING
+from functools import partial
 
 from tqdm import tqdm
 
 from app.cli.start import abandoning_threads, start, unwind_on_sigterm
-from app.generation import from_arrays
-from app.models.device import check_device, choose_device
-from app.models.transformer.model import Trained
-from app.settings import Settings
-from app.store.database import Database
-from app.store.generations import generation_arrays
+from app.models.device import check_device
+from app.models.transformer.blending import Verdict
 from app.store.jobs import claim, job_state
-from app.worker.executors import Site, Threads
+from app.store.settings import stored_recipe
+from app.worker.executors import threads
 from app.worker.loop import holding
 from app.worker.returns import ReturnsJob
-
-if TYPE_CHECKING:
-    from app.worker.training import NextJob
-
-
-def _job(model: str, settings: Settings, database: Database) -> "ReturnsJob | NextJob":
-    if model == "next":
-        from app.worker.training import NextJob  # and with it torch, which the other job puts off
-
-        return NextJob(database, settings, choose_device(settings.device))
-    check_device(settings.device)  # or it would be recorded as the job's error
-    site = Site(database, settings.visit_rules, settings.device)
-    return ReturnsJob(site, settings.estimator, Threads(site, os.cpu_count() or 1))
+from app.worker.training import TrainingJob
 
 
 @abandoning_threads()
@@ -39,7 +23,8 @@ def run(model: str) -> None:
     unwind_on_sigterm(exit_code=143)
     settings, database = start()
     logging.getLogger("app").setLevel(logging.WARNING)  # the progress bar says the rest
-    job = _job(model, settings, database)
+    check_device(settings.device)  # or it would be recorded as the job's error
+    settings.store_recipe(database)
     started = time.monotonic()
     with tqdm(desc="waiting for the job", unit="") as bar:
 
@@ -50,18 +35,25 @@ def run(model: str) -> None:
         while (lease := claim(database, model)) is None:
             time.sleep(0.1)
         with holding(lease):
-            job.new_generation(lease, progress)
+            if model == "next":
+                summary = _describe(TrainingJob(database, settings.device).train(lease, progress))
+            else:
+                job = ReturnsJob(database, settings.device, partial(threads, os.cpu_count() or 1))
+                n_users = job.new_generation(lease, progress)
+                progress("fitted", n_users, n_users)
+                with database.read() as connection:
+                    estimator = stored_recipe(connection).estimator
+                summary = f"Fitted {n_users:,} users with the {estimator} estimator"
     with database.read() as connection:
-        state = job_state(connection, model)
-        summary = f"Fitted {bar.n:,} users with the {settings.estimator} estimator"
-        if model == "next":
-            verdict = from_arrays(Trained, generation_arrays(connection, state.generation)).verdict
-            fate = "is published" if verdict.beats_quick else "is no better, so is not served"
-            summary = (
-                f"The transformer {fate}: hits@10 {verdict.hits:.3f} against "
-                f"{verdict.quick_hits:.3f}, after {verdict.rounds} rounds"
-            )
-            if verdict.rounds == 0:
-                summary = "There are too few events to train the transformer"
-    print(f"{summary} ({time.monotonic() - started:.1f} s). {state.last_error or ''}".rstrip())
-    gc.freeze()  # or leaving would take a last walk over all of torch
+        error = job_state(connection, model).last_error
+    print(f"{summary} ({time.monotonic() - started:.1f} s). {error or ''}".rstrip())
+
+
+def _describe(verdict: Verdict) -> str:
+    if verdict.rounds == 0:
+        return "There are too few events to train the transformer"
+    fate = "is published" if verdict.beats_quick else "is no better, so is not served"
+    return (
+        f"The transformer {fate}: hits@10 {verdict.hits:.3f} against "
+        f"{verdict.quick_hits:.3f}, after {verdict.rounds} rounds"
+    )

@@ -1,5 +1,6 @@
 """system2 serve"""
 
+import importlib
 import logging
 import multiprocessing
 import os
@@ -11,12 +12,12 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import uvicorn
-from threadpoolctl import threadpool_limits
 
 from app import cli
 from app.cli.start import lower_priority, start, stop_with_parent, unwind_on_sigterm
 from app.errors import OperatorError
-from app.models.device import check_device
+from app.models.device import check_device, use_one_blas_thread
+from app.serving.service import Service
 from app.web.access import is_loopback
 
 if TYPE_CHECKING:
@@ -28,13 +29,15 @@ RESTART_SECONDS, STOP_SECONDS = 2, 10
 def run(host: str, port: int, workers: int, no_refit: bool) -> None:
     unwind_on_sigterm()
     settings, database = start()
-    database.close()
     if not settings.api_keys and not is_loopback(host):
         raise OperatorError(
             f"set SYSTEM2_API_KEY to listen on {host}; without a key, use 127.0.0.1"
         )
     if not no_refit:
         check_device(settings.device)  # or the worker would fail over and over
+    settings.store_recipe(database)
+    settings.store_list_defaults(database)
+    database.close()
 
     with ExitStack() as stack:
         if workers > 1:
@@ -58,21 +61,24 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
 
 def api() -> "FastAPI":
     """Runs in each API process."""
-    application = cli.import_for_good("app.web.application")
+    from app.web.application import create_app  # once the folder for metrics has been chosen
+
     stop_with_parent()
-    threadpool_limits(1)
+    use_one_blas_thread()
     sys.setswitchinterval(0.0005)  # or each request could wait 5 ms behind a writing thread
     # matplotlib takes half a second to import: not before the first request, but before a page.
-    warm_up = threading.Timer(1, cli.import_for_good, ["app.web.dashboard.plots"])
+    warm_up = threading.Timer(1, importlib.import_module, ["app.web.dashboard.plots"])
     warm_up.daemon = True
-    app = application.create_app(*start())
+    settings, database = start()
+    app = create_app(Service(database, settings.list_defaults()), settings.api_keys)
     warm_up.start()
     return app
 
 
 def _work_quietly() -> None:
     lower_priority()  # requests come first
-    cli.main(["worker"])
+    # The recipe was stored when the service started, and may have been changed since.
+    cli.run_command("worker", scheduler=None, heartbeat=None, stores_recipe=False)
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from app.cli.logs import set_up_logging
+from app.cli.settings import Settings, load_settings
 from app.errors import INTERRUPTED
-from app.settings import Settings, load_settings
 from app.store.database import Database, passwords_in
 from app.store.migrate import open_database
 

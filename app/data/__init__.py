@@ -1,1 +1,1 @@
-"""Cuts a log into visits."""
+"""The log, the catalogue and what is derived from them, as arrays. No SQL and no model."""

@@ -1,24 +1,35 @@
-"""The catalogue as arrays, and which of its items a list may hold."""
+"""The catalogue as arrays, with a row for each item key."""
 
-import os
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import repeat
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from app import times
-from app.arrays import Bools, Floats, Ints
+from app.arrays import Bools, Ints, padded
+from app.data.openings import FirstOpenings
+from app.data.vectors import LearnedVectors, Vectors
 
 NEVER = np.iinfo(np.int64).max
 UNSET = np.iinfo(np.int64).min
-CELLS_A_THREAD, _THREADS = 4_000_000, min(os.cpu_count() or 1, 4)
-_helpers = ThreadPoolExecutor(_THREADS)
+
+# The stored columns that are held as plain arrays, and what stands for null in each.
+_BLANKS = {
+    "posted": False,
+    "available": False,
+    "deleted": False,
+    "has_vector": False,
+    "created_at": NEVER,
+    "published_at": UNSET,
+    "expires_at": NEVER,
+}
+COLUMNS = ("key", "item_id", "categories", *_BLANKS)
 
 
-def _none() -> Ints:
+def _no_integers() -> Ints:
     return np.zeros(0, np.int64)
 
 
@@ -27,105 +38,137 @@ def _no_flags() -> Bools:
 
 
 @dataclass(frozen=True)
-class Filters:
-    exclude: Sequence[str] = ()
-    category: Sequence[str] = ()
-    exclude_category: Sequence[str] = ()
-    max_age_days: float | None = None
-
-
-@dataclass(frozen=True)
 class Availability:
-    live: Bools  # offered, published and not expired
+    live: Bools  # neither hidden nor deleted, published and not expired
     unlisted: Ints  # the rest, and those never posted to a curated catalogue
-    until: int  # when an item is next published or expires
+    since: int  # it holds from this moment until the next
+    until: int
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Arrays have a row for each item key."""
-
+    # An item's key never changes, so these two only grow, and later versions share them.
     ids: list[str] = field(default_factory=list)
-    keys: dict[str, int] = field(default_factory=dict)
-    id_ranks: Ints = field(default_factory=_none)  # each item's place in id order, to break ties
-    curated: bool = False
+    _keys: dict[str, int] = field(default_factory=dict)
+    id_order: Ints = field(default_factory=_no_integers)  # the keys, sorted by id
+    curated: bool = False  # only posted items may be listed
     posted: Bools = field(default_factory=_no_flags)
-    offered: Bools = field(default_factory=_no_flags)  # neither hidden nor deleted
-    supplied: Bools = field(default_factory=_no_flags)  # has a vector of the caller's
+    available: Bools = field(default_factory=_no_flags)
     deleted: Bools = field(default_factory=_no_flags)
-    created_at: Ints = field(default_factory=_none)
-    published_at: Ints = field(default_factory=_none)  # or UNSET
-    expires_at: Ints = field(default_factory=_none)  # or NEVER
+    has_vector: Bools = field(default_factory=_no_flags)  # supplied, in whichever space
+    created_at: Ints = field(default_factory=_no_integers)
+    published_at: Ints = field(default_factory=_no_integers)
+    expires_at: Ints = field(default_factory=_no_integers)
     category_codes: dict[str, int] = field(default_factory=dict)
-    labels: Ints = field(default_factory=lambda: _none().reshape(0, 2))  # pairs: item, category
-    vectors: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    labels: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # item, category
+    vectors: Vectors = field(default_factory=Vectors)
+    first_openings: FirstOpenings | None = None  # as of the last generation
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.id_order)
+
+    def key_of(self, item_id: str) -> int | None:
+        key = self._keys.get(item_id, len(self))
+        return key if key < len(self) else None
+
+    def keys_of(self, item_ids: Sequence[str]) -> Ints:
+        """Of those that are known."""
+        keys = (self.key_of(item_id) for item_id in item_ids)
+        return np.array([key for key in keys if key is not None], np.int64)
 
     @cached_property
-    def unplaced(self) -> Ints:
-        """The items that have no vector at all."""
-        return np.flatnonzero(~self.vectors.any(axis=1))
+    def id_ranks(self) -> Ints:
+        """Each item's place in id order, which breaks ties."""
+        ranks = np.empty_like(self.id_order)
+        ranks[self.id_order] = np.arange(len(self))
+        return ranks
 
     @cached_property
     def first_categories(self) -> Ints:
         """The code of each item's first category, or -1."""
         codes = np.full(len(self), -1)
-        (items, firsts) = np.unique(self.labels[:, 0], return_index=True)
+        items, firsts = np.unique(self.labels[:, 0], return_index=True)
         codes[items] = self.labels[firsts, 1]
         return codes
 
     @cached_property
-    def mostly_supplied(self) -> bool:
-        listed = self.offered & (self.posted | (not self.curated))
-        return bool(2 * (self.supplied & listed).sum() > listed.sum())
+    def born_at(self) -> Ints:
+        """An imported item is as old as its first event, however lately the service heard of it."""
+        heard_of = self.created_at.copy()
+        if self.first_openings is not None:
+            np.minimum.at(heard_of, self.first_openings.items, self.first_openings.times)
+        return np.where(self.published_at == UNSET, heard_of, self.published_at)
 
     @cached_property
-    def _availability(self) -> list[Availability]:
+    def mostly_supplied(self) -> bool:
+        listed = self.available & ~self.deleted & (self.posted | (not self.curated))
+        return bool(2 * (self.has_vector & listed).sum() > listed.sum())
+
+    def is_retired(self, now: int) -> Bools:
+        """Whether only posting it again could bring an item into a list."""
+        return self.deleted | ~self.available | (self.expires_at <= now)
+
+    @cached_property
+    def _last_availability(self) -> list[Availability]:
         return []
 
     def availability(self, now: int) -> Availability:
-        held = self._availability
-        if not held or now >= held[0].until:
-            live = self.offered & (self.published_at <= now) & (self.expires_at > now)
-            changes = (
-                edge[edge > now].min(initial=NEVER) for edge in (self.published_at, self.expires_at)
-            )
-            unlisted = np.flatnonzero(~(live & self.posted if self.curated else live))
-            held[:] = [Availability(live, unlisted, int(min(changes)))]
-        return held[0]
+        for last in self._last_availability:
+            if last.since <= now < last.until:
+                return last
+        live = ~self.is_retired(now) & (self.published_at <= now)
+        edges = np.concatenate([self.published_at, self.expires_at])
+        availability = Availability(
+            live=live,
+            unlisted=np.flatnonzero(~(live & self.posted if self.curated else live)),
+            since=int(edges[edges <= now].max(initial=UNSET)),
+            until=int(edges[edges > now].min(initial=NEVER)),
+        )
+        self._last_availability[:] = [availability]
+        return availability
 
-    def left_out(self, filters: Filters, now: int) -> Ints:
-        """The items that a list with these filters must not hold."""
-        parts = [self.availability(now).unlisted]
-        if filters.category:
-            parts.append(np.flatnonzero(~self._in_any(filters.category)))
-        if filters.exclude_category:
-            parts.append(np.flatnonzero(self._in_any(filters.exclude_category)))
-        if filters.max_age_days is not None:
-            born = np.where(self.published_at == UNSET, self.created_at, self.published_at)
-            parts.append(np.flatnonzero(born < now - filters.max_age_days * times.DAY))
-        if filters.exclude:
-            parts.append(self.known(filters.exclude))
-        return np.concatenate(parts) if len(parts) > 1 else parts[0]
-
-    def products(self, direction: Floats) -> Floats:
-        """Each vector's product with the direction. Equal vectors may round differently."""
-        n_parts = min(self.vectors.size // CELLS_A_THREAD, _THREADS)
-        if n_parts < 2:
-            return self.vectors @ direction
-        # BLAS's own threads are off: they spin between calls, and slow a small catalogue down.
-        own, *others = np.array_split(self.vectors, n_parts)
-        rest = _helpers.map(np.matmul, others, repeat(direction))
-        return np.concatenate([own @ direction, *rest])
-
-    def known(self, item_ids: Sequence[str]) -> Ints:
-        return np.array([self.keys[i] for i in item_ids if i in self.keys], np.int64)
-
-    def _in_any(self, categories: Sequence[str]) -> Bools:
-        wanted = np.zeros(len(self.category_codes), bool)
-        wanted[[self.category_codes[c] for c in categories if c in self.category_codes]] = True
+    def in_categories(self, categories: Sequence[str]) -> Bools:
+        """Whether each item is in any of them."""
+        codes = [self.category_codes[name] for name in categories if name in self.category_codes]
         members = np.zeros(len(self), bool)
-        members[self.labels[wanted[self.labels[:, 1]], 0]] = True
+        members[self.labels[np.isin(self.labels[:, 1], codes), 0]] = True
         return members
+
+    def with_learned_vectors(self, learned: LearnedVectors) -> Self:
+        return replace(self, vectors=Vectors(self.vectors.supplied, learned))
+
+    def with_items(self, rows: Mapping[str, Sequence[Any]]) -> Self:
+        """With new and changed items, given as COLUMNS in key order."""
+        keys = np.array(rows["key"], np.int64)
+        added = rows["item_id"][bisect_left(rows["key"], len(self)) :]
+        n_items = len(self) + len(added)
+        self.ids[len(self) : n_items] = added
+        self._keys.update(zip(added, range(len(self), n_items), strict=True))
+
+        columns: dict[str, Any] = {}
+        for name, blank in _BLANKS.items():
+            column: NDArray[Any] = padded(getattr(self, name), n_items, blank)
+            column[keys] = [blank if value is None else value for value in rows[name]]
+            columns[name] = column
+
+        codes = dict(self.category_codes)
+        labels = [
+            (key, codes.setdefault(name, len(codes)))
+            for key, names in zip(rows["key"], rows["categories"], strict=True)
+            for name in names or ()
+        ]
+        other_labels = self.labels[~np.isin(self.labels[:, 0], keys)]
+        return replace(
+            self,
+            id_order=self._id_order(n_items),
+            category_codes=codes,
+            labels=np.concatenate([other_labels, np.array(labels, np.int64).reshape(-1, 2)]),
+            vectors=replace(self.vectors, supplied=self.vectors.supplied.updated({}, n_items)),
+            **columns,
+        )
+
+    def _id_order(self, n_items: int) -> Ints:
+        id_of = self.ids.__getitem__
+        added = sorted(range(len(self), n_items), key=id_of)
+        places = [bisect_left(self.id_order, id_of(key), key=id_of) for key in added]
+        return np.insert(self.id_order, np.array(places, np.int64), added)

@@ -68,10 +68,10 @@ class Clock:
         waits = (starts - np.roll(free_at, 1)).clip(min=0)
         waits[firsts] = 0
         elapsed = np.cumsum(waits)
-        own = elapsed + (starts[firsts] - elapsed[firsts])[users]
+        user_days = elapsed + (starts[firsts] - elapsed[firsts])[users]
         paused = free_at[lasts] - starts[firsts] - sum_runs(waits, visits.offsets)
-        horizons = own[lasts] + (end - free_at[lasts]).clip(min=0)
-        return own, horizons, paused.clip(min=0) / np.diff(visits.offsets)
+        horizons = user_days[lasts] + (end - free_at[lasts]).clip(min=0)
+        return user_days, horizons, paused.clip(min=0) / np.diff(visits.offsets)
 
 
 def learn_clock(visits: Visits, gap: int) -> Clock:

@@ -1,11 +1,11 @@
-"""The four kinds of row that callers send, and the rules that their values obey."""
+"""The rows that callers send, and the rules that their values obey. Items are in items.py."""
 
 import re
 from datetime import datetime
 from typing import Annotated, Required
 
 import numpy as np
-from pydantic import AfterValidator, ConfigDict, Field, PlainValidator, StrictBool, with_config
+from pydantic import AfterValidator, ConfigDict, Field, PlainValidator, with_config
 from typing_extensions import TypedDict
 
 from app import times
@@ -90,29 +90,17 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Weight = Annotated[Number, Field(ge=0, le=MAX_WEIGHT)]
 Duration = Annotated[Number, Field(ge=0, le=MAX_DURATION_SECONDS)]
 Title = Annotated[str, Field(max_length=MAX_TITLE_LENGTH), AfterValidator(_title)]
+Categories = Annotated[list[Name], Field(max_length=MAX_CATEGORIES, fail_fast=True)]
 Vector = Annotated[
     list[Number],
     Field(min_length=1, max_length=MAX_DIMENSIONS, fail_fast=True),
     AfterValidator(_unit_length),
 ]
 
-_no_unknown_fields = with_config(ConfigDict(extra="forbid"))
+no_unknown_fields = with_config(ConfigDict(extra="forbid"))
 
 
-@_no_unknown_fields
-class Item(TypedDict, total=False):
-    """A field left out keeps its value, and null clears it."""
-
-    item_id: Required[Id]
-    vector: Vector | None
-    title: Title | None
-    categories: Annotated[list[Name], Field(max_length=MAX_CATEGORIES, fail_fast=True)] | None
-    available: StrictBool | None
-    published_at: Time | None
-    expires_at: Time | None
-
-
-@_no_unknown_fields
+@no_unknown_fields
 class User(TypedDict, total=False):
     """A field left out keeps its value, and null clears it."""
 
@@ -122,7 +110,7 @@ class User(TypedDict, total=False):
     assigned_at: EventTime | None
 
 
-@_no_unknown_fields
+@no_unknown_fields
 class Event(TypedDict, total=False):
     """One interaction. Events are grouped into visits by the visit gap."""
 
@@ -135,7 +123,7 @@ class Event(TypedDict, total=False):
     event_id: Name | None
 
 
-@_no_unknown_fields
+@no_unknown_fields
 class Arrival(TypedDict, total=False):
     """One whole visit. Arrivals are never merged, however close."""
 

@@ -37,10 +37,10 @@ def session_starts(labels: Sequence[int]) -> Ints:
     return np.array(starts, np.int64)
 
 
-def labels_of(first_categories: Ints, vectors: Floats, topic_centres: Floats) -> Ints:
+def labels_of(first_categories: Ints, topic_scores: Floats) -> Ints:  # scores: (items, topics)
     """An item's first category, or else the topic nearest its vector. Topics are odd numbers."""
     labels = np.where(first_categories < 0, NO_LABEL, 2 * first_categories)
-    if len(topic_centres):
-        by_topic = (labels == NO_LABEL) & vectors.any(axis=1)
-        labels[by_topic] = 2 * (vectors[by_topic] @ topic_centres.T).argmax(axis=1) + 1
+    by_topic = (labels == NO_LABEL) & topic_scores.any(axis=1)
+    if by_topic.any():
+        labels[by_topic] = 2 * topic_scores[by_topic].argmax(axis=1) + 1
     return labels

@@ -1,12 +1,13 @@
 """Groups events and arrivals into visits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.arrays import Bools, Floats, Ints, offsets_of, owners_of, take_runs
-from app.data.events import Arrivals, Events
+from app.data.events import UNTYPED, Arrivals, Events
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Visits:
     item_offsets: Ints  # (visits + 1,)
     items: Ints  # (events,)
     item_times: Ints  # (events,)
+    types: Ints  # (events,) as type_code() gives them
     weights: Floats  # (events,) all above 0
 
     def __len__(self) -> int:
@@ -41,21 +43,34 @@ class Visits:
     def take(self, users: Ints) -> "Visits":
         visits, offsets = take_runs(self.offsets, users)
         events, item_offsets = take_runs(self.item_offsets, visits)
-        by_visit = self.starts[visits], self.ends[visits], self.posted[visits]
-        by_event = self.items[events], self.item_times[events], self.weights[events]
-        return Visits(self.user_keys[users], offsets, *by_visit, item_offsets, *by_event)
+        return Visits(
+            user_keys=self.user_keys[users],
+            offsets=offsets,
+            starts=self.starts[visits],
+            ends=self.ends[visits],
+            posted=self.posted[visits],
+            item_offsets=item_offsets,
+            items=self.items[events],
+            item_times=self.item_times[events],
+            types=self.types[events],
+            weights=self.weights[events],
+        )
+
+    def renumbered(self, item_keys: Ints) -> "Visits":
+        """With each item as its place among these ascending keys, which hold all of them."""
+        return replace(self, items=np.searchsorted(item_keys, self.items).astype(np.int32))
 
 
 def join(parts: list[Visits]) -> Visits:
     """One Visits from those of ascending ranges of users."""
 
-    def joined(field: str) -> NDArray[np.generic]:
+    def joined(field: str) -> NDArray[Any]:
         arrays = [getattr(part, field) for part in parts]
         if field.endswith("offsets"):
             return offsets_of(np.concatenate([np.diff(offsets) for offsets in arrays]))
         return np.concatenate(arrays)
 
-    return Visits(*map(joined, Visits.__dataclass_fields__))  # type: ignore[arg-type]
+    return Visits(**{field.name: joined(field.name) for field in fields(Visits)})
 
 
 def moments(owners: Ints, times: Ints | Floats) -> NDArray[np.complex128]:
@@ -93,6 +108,7 @@ def cut_visits(events: Events, arrivals: Arrivals, gap: int) -> Visits:
     arrival_of_item = owners_of(arrivals.item_offsets)
     visit_of_item = place_of_visit[np.concatenate([arrival_of_item, visit_of_event])]
     weights = np.concatenate([arrivals.weights, events.weights[order]])
+    types = np.concatenate([np.full(len(arrivals.items), UNTYPED), events.types[order]])
     kept = np.argsort(visit_of_item, kind="stable")
     kept = kept[weights[kept] > 0]
 
@@ -106,6 +122,7 @@ def cut_visits(events: Events, arrivals: Arrivals, gap: int) -> Visits:
         item_offsets=offsets_of(np.bincount(visit_of_item[kept], minlength=len(visit_order))),
         items=np.concatenate([arrivals.items, events.items[order]])[kept].astype(np.int32),
         item_times=np.concatenate([arrivals.starts[arrival_of_item], starts])[kept],
+        types=types[kept].astype(np.uint32),
         weights=weights[kept].astype(np.float32),
     )
 

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from app.data.records import Arrival, Event, InvalidRow, Item, Name, User, check_arrival, check_user
+from app.data.items import ImportedItem
+from app.data.records import Arrival, Event, InvalidRow, Name, User, check_arrival, check_user
 from app.errors import OperatorError
 from app.files.cells import READERS, NumberReader
 from app.files.columns import COLUMNS, REQUIRED
@@ -22,10 +23,6 @@ Reject = Callable[[int, str], None]  # a line, and what is wrong with it
 Mark = Annotated[
     int, PlainValidator(lambda text: int.from_bytes(bytes.fromhex(f"{text:.16}"), signed=True))
 ]
-
-
-class _FileItem(Item, total=False):
-    deleted: bool
 
 
 class _FileUser(User, total=False):
@@ -42,7 +39,7 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
     types = {
         "events": Event,
         "arrivals": Arrival,
-        "items": _FileItem,
+        "items": ImportedItem,
         "users": _FileUser,
         "erasures": _Erasure,
     }

@@ -1,4 +1,4 @@
-"""Which columns each kind of file has, and how a file's own names map to them."""
+"""Which columns each kind of file has, and how a file's candidates names map to them."""
 
 import re
 import unicodedata
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from app.data.items import ITEM_FIELDS, ValueKind
 from app.errors import OperatorError
 
-Type = Literal["text", "time", "number", "integer", "flag", "texts", "numbers"]
+Type = ValueKind | Literal["number", "integer"]
 
 COLUMNS: dict[str, dict[str, Type]] = {
     "events": {
@@ -19,10 +20,7 @@ COLUMNS: dict[str, dict[str, Type]] = {
         **{"user_id": "text", "timestamp": "time", "items": "texts", "weights": "numbers"},
         **{"ended_at": "time", "event_id": "text"},
     },
-    "items": {
-        **{"item_id": "text", "title": "text", "categories": "texts", "vector": "numbers"},
-        **{"available": "flag", "deleted": "flag", "published_at": "time", "expires_at": "time"},
-    },
+    "items": {"item_id": "text", **{field.name: field.kind for field in ITEM_FIELDS}},
     "users": {
         "user_id": "text",
         "group_id": "text",
@@ -38,7 +36,7 @@ COLUMNS: dict[str, dict[str, Type]] = {
     },
     "recommendations": {
         **{"user_id": "text", "rank": "integer", "item_id": "text", "score": "number"},
-        **{"objective": "text", "source": "text"},
+        **{"objective": "text", "source": "text", "arm": "text"},
     },
 }
 # A file needs its times, or importing it twice would store everything twice.
@@ -67,7 +65,7 @@ def plain(name: object) -> str:
 @dataclass(frozen=True)
 class Matcher:
     kind: str
-    chosen: dict[str, str]  # the caller's own names, by field
+    chosen: dict[str, str]  # the caller's candidates names, by field
 
     def places(self, header: Sequence[object]) -> dict[str, list[int]]:
         """Every column that each field could be."""
@@ -103,10 +101,10 @@ class Matcher:
         places = self.places(header)
         if self.time_of_day(header) is not None:
             places["timestamp"].remove(self.time_of_day(header) or 0)
-        for field, own in places.items():
-            if len(own) > 1:
-                names = " and ".join(repr(header[place]) for place in own)
+        for field, candidates in places.items():
+            if len(candidates) > 1:
+                names = " and ".join(repr(header[place]) for place in candidates)
                 raise OperatorError(
                     f"{names} could both be {field}: choose with --column {field}=NAME"
                 )
-        return {field: own[0] for field, own in places.items()}
+        return {field: candidates[0] for field, candidates in places.items()}

@@ -99,10 +99,10 @@ def _batches(rows: Iterable[Record]) -> Iterator[list[Record]]:
 
 def _store(connection: Connection, kind: str, batch: list[Any]) -> Counter[str]:
     if kind == "events":
-        stored = zip(batch, record_events(connection, batch).stored, strict=True)
+        stored = zip(batch, record_events(connection, batch), strict=True)
         return Counter(row.get("event_type") or "" for row, is_new in stored if is_new)
     if kind == "arrivals":
-        return Counter({"": sum(record_arrivals(connection, batch).stored)})
+        return Counter({"": sum(record_arrivals(connection, batch))})
     if kind == "items":
         return Counter({"": upsert_items(connection, batch)})
     return Counter({"": (upsert_users if kind == "users" else add_erasures)(connection, batch)})

@@ -1,1 +1,1 @@
-"""From a log to every model: the steps that the worker and `evaluate` share."""
+"""One folder for each model, from fit to score, behind the interface in interface.py."""

@@ -1,1 +1,1 @@
-"""Scores, filters and orders items."""
+"""The one pipeline that makes every list. It reads no database and no clock."""

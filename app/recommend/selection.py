@@ -1,35 +1,25 @@
 """Turns scores into an ordered list. An item that must not be listed has a score of -inf."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from app.arrays import Floats, Ints
 
 # Below this, logits lose the digits that the noise and the probabilities need.
 LOWEST_TEMPERATURE = 1e-9
-ROUNDING = 1e-4  # more than any two float32 sums of one dot product differ by
 
 
-def best(
-    scores: Floats, tie_ranks: Ints, count: int, exact: Callable[[Ints], Floats] | None = None
-) -> Ints:
-    """The positions of the highest scores, best first, with ties in the order of `tie_ranks`.
-
-    If the scores are rounded unevenly, `exact` overwrites those that come near the top.
-    """
+def best(scores: Floats, tie_ranks: Ints, count: int) -> Ints:
+    """The positions of the highest scores, best first, with ties in the order of `tie_ranks`."""
     # The best of a sample cannot beat the best of all, and finding them is much cheaper.
     sample = scores[:: max(int((len(scores) / (8 * count or 1)) ** 0.5), 1)]
     cut = np.partition(sample, -count)[-count] if 0 < count < len(sample) else -np.inf
-    shortlist = np.flatnonzero(scores > cut - ROUNDING * (1 + abs(cut)))
-    if exact is not None:
-        scores[shortlist] = exact(shortlist)
-    own = scores[shortlist]
+    shortlist = np.flatnonzero(scores >= cut if cut > -np.inf else scores > cut)
+    shortlisted = scores[shortlist]
     if len(shortlist) > 2 * count > 0:  # keep only those that can win last place, however many tie
-        cut = np.partition(own, -count)[-count]
-        shortlist = shortlist[own >= cut]
+        cut = np.partition(shortlisted, -count)[-count]
+        shortlist = shortlist[shortlisted >= cut]
         if len(shortlist) > count:
-            places = np.where(own[own >= cut] > cut, -1, tie_ranks[shortlist])
+            places = np.where(scores[shortlist] > cut, -1, tie_ranks[shortlist])
             shortlist = shortlist[np.argpartition(places, count)[:count]]
     return shortlist[np.lexsort((tie_ranks[shortlist], -scores[shortlist]))[:count]]
 

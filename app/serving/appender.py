@@ -8,15 +8,14 @@ from typing import Any
 from sqlalchemy import Connection
 
 from app.data.records import MAX_BATCH
-from app.serving.memory import Memory
-from app.store.ingest import Recorded
+from app.store.database import Database
 
 
 class Appender:
     def __init__(
-        self, memory: Memory, record: Callable[[Connection, Sequence[Any]], Recorded]
+        self, database: Database, record: Callable[[Connection, Sequence[Any]], list[bool]]
     ) -> None:
-        self._memory, self._record = memory, record
+        self._database, self._record = database, record
         self._waiting: deque[tuple[list[Any], asyncio.Future[int]]] = deque()
         self._writer: asyncio.Task[None] | None = None
 
@@ -36,7 +35,7 @@ class Appender:
                 requests.append(self._waiting.popleft())
                 rows += requests[-1][0]
             try:
-                stored = await asyncio.to_thread(self._write, rows)
+                is_new = await asyncio.to_thread(self._database.apply, self._record, rows)
             except Exception as error:
                 # Those in the queue would only wait as long again for the same failure.
                 for _, outcome in [*requests, *self._waiting]:
@@ -45,14 +44,7 @@ class Appender:
                 self._waiting.clear()
                 continue
             start = 0
-            for own, outcome in requests:
+            for sent, outcome in requests:
                 if not outcome.cancelled():
-                    outcome.set_result(sum(stored[start : start + len(own)]))
-                start += len(own)
-
-    def _write(self, rows: list[Any]) -> list[bool]:
-        recorded = self._memory.database.apply(self._record, rows)
-        if recorded.created_items:
-            self._memory.catalogue_changed()
-        self._memory.logs_changed({row["user_id"] for row in rows})
-        return recorded.stored
+                    outcome.set_result(sum(is_new[start : start + len(sent)]))
+                start += len(sent)

@@ -1,128 +1,133 @@
-"""Recommendations, rankings of a caller's candidates, and similar items."""
+"""Reads what the pipeline needs for a list, and stores the arms that it deals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
+from sqlalchemy import Connection
 
 from app import times
-from app.arrays import Floats, Ints, dot
-from app.data.catalogue import Catalogue, Filters
-from app.recommend.selection import best, draw
-from app.serving.memory import Memory
-from app.serving.replies import Ranking, Recommendation, ScoredItem, moment
-from app.serving.scores import Ask, Known, Scored, look_up, score_items
-
-_UNSEEDED = np.random.default_rng()
+from app.data.users import UserState
+from app.models.transformer.model import Transformer
+from app.recommend.objectives import Published, may_need_popularity
+from app.recommend.pipeline import ScoredItem, UserList, make_lists, similar_items
+from app.recommend.request import NEXT_ITEM_OBJECTIVES, ListRequest
+from app.serving.replies import Ranking, Recommendation, moment
+from app.serving.service import Service
+from app.store.assignments import assign_by_hash
+from app.store.database import AnyRow
+from app.store.snapshot import Snapshot
+from app.store.users import circle_of, lock_existing, users_with_fits
 
 
 @dataclass(frozen=True)
-class Page:
-    n: int = 10
-    offset: int = 0
-    temperature: float = 0
-    seed: int | None = None
+class _Made:
+    user_id: str
+    made: UserList
+    fitted_at: int | None
+
+    def reply(self) -> Recommendation:
+        made = self.made
+        return {
+            "user_id": self.user_id,
+            "objective": made.choice.objective,
+            "source": made.source,
+            "basis": made.basis,
+            "model": made.next_model,
+            "arm": made.choice.arm,
+            "fitted_at": None if made.source == "popular" else moment(self.fitted_at),
+            "items": made.items,
+        }
 
 
-def recommend(
-    memory: Memory,
-    ask: Ask,
-    page: Page,
-    filters: Filters,
-    exclude_seen: bool,
-    known: Known | None = None,
-) -> Recommendation:
-    scored = score_items(memory, ask, known or look_up(memory, ask, exclude_seen))
-    scored.scores[scored.catalogue.left_out(filters, times.now())] = -np.inf
-    if exclude_seen:
-        scored.scores[scored.history] = -np.inf
-    return _reply(ask, scored, page)
+def recommend(service: Service, user_id: str, request: ListRequest) -> Recommendation:
+    [made] = _enrolled(service, _make(service, [user_id], request), create_users=True)
+    return made.reply()
 
 
-def rank(memory: Memory, ask: Ask, page: Page, item_ids: list[str]) -> Ranking:
-    scored = score_items(memory, ask, look_up(memory, ask, with_visits=False))
-    catalogue, item_ids = scored.catalogue, list(dict.fromkeys(item_ids))
-    known = catalogue.known(item_ids)
-    live = catalogue.availability(times.now()).live[known]
-    reply = _reply(ask, scored, page, np.sort(known[live]))
-
-    # Unknown items have no score of their own; this one keeps them last if the caller sorts again.
-    last = min((item["score"] for item in reply["items"]), default=1.0) - 1
-    for item_id in sorted(i for i in item_ids if i not in catalogue.keys):
-        reply["items"].append({"item_id": item_id, "score": last})
-        if page.temperature > 0:
-            reply["items"][-1]["probability"] = 1.0
-    return {**reply, "unavailable": [catalogue.ids[key] for key in known[~live]]}
+def rank(service: Service, user_id: str, request: ListRequest) -> Ranking:
+    [made] = _enrolled(service, _make(service, [user_id], request), create_users=True)
+    return {**made.reply(), "unavailable": made.made.unavailable}
 
 
-def similar(memory: Memory, item_id: str, page: Page, filters: Filters) -> list[ScoredItem] | None:
-    """None for an unknown item, and no items for one that has no vector yet."""
-    catalogue = memory.snapshot().catalogue
-    key = catalogue.keys.get(item_id)
+def recommend_in_bulk(
+    service: Service, user_ids: Sequence[str], request: ListRequest
+) -> list[Recommendation]:
+    """For stored users. One who is erased meanwhile is not brought back by their arm."""
+    lists = _enrolled(service, _make(service, user_ids, request), create_users=False)
+    return [made.reply() for made in lists]
+
+
+def preview(service: Service, user_id: str, request: ListRequest) -> Recommendation:
+    """The list that the user would get. Nobody sees it but an operator, so no arm is stored."""
+    [made] = _make(service, [user_id], request)
+    return made.reply()
+
+
+def similar(service: Service, item_id: str, request: ListRequest) -> list[ScoredItem] | None:
+    """None for an unknown item."""
+    with service.reading() as (snapshot, _):
+        catalogue = snapshot.catalogue
+    key = catalogue.key_of(item_id)
     if key is None or catalogue.deleted[key]:
         return None
-    if not (vector := catalogue.vectors[key]).any():
-        return []
-    scores = catalogue.products(vector)
-    scores[catalogue.left_out(filters, times.now())] = -np.inf
-    scores[catalogue.unplaced] = scores[key] = -np.inf
-    items = _page(catalogue, scores, vector, page)
-    return [{**item, "score": min(max(item["score"], -1.0), 1.0)} for item in items]
+    return similar_items(catalogue, key, request, times.now())
 
 
-def _reply(ask: Ask, scored: Scored, page: Page, among: Ints | None = None) -> Recommendation:
-    catalogue = scored.catalogue
-    items = _page(catalogue, scored.scores, scored.direction, page, among)
-    if ask.explain and scored.vectors is not None:
-        pulls = (
-            catalogue.vectors[catalogue.known([item["item_id"] for item in items])]
-            @ scored.vectors.T
-        )
-        for item, (impulse, utility) in zip(items, pulls.tolist(), strict=True):
-            item["impulse"], item["utility"] = impulse, utility
+def _make(service: Service, user_ids: Sequence[str], request: ListRequest) -> list[_Made]:
+    with service.reading() as (snapshot, connection):
+        rows = users_with_fits(connection, user_ids, snapshot.versions.generation)
+        states = user_states(service, snapshot, connection, list(rows.values()), request)
+        popularity = None
+        if may_need_popularity(snapshot.models):
+            popularity = service.popularity(connection, snapshot.recipe.visit_rules)
+    published = Published(snapshot.catalogue, snapshot.models, popularity)
+    users = [states.get(user_id) or UserState(user_id) for user_id in user_ids]
+    lists = make_lists(published, users, request, service.defaults, times.now())
+    published_at = snapshot.generation.published_at if snapshot.generation else None
+    return [
+        _Made(user.user_id, made, rows[user.user_id].fitted_at if user.fit else published_at)
+        for user, made in zip(users, lists, strict=True)
+    ]
+
+
+def user_states(
+    service: Service,
+    snapshot: Snapshot,
+    connection: Connection,
+    users: Sequence[AnyRow],  # as users_with_fits() gives them
+    request: ListRequest,
+) -> dict[str, UserState]:
+    transformer = snapshot.models.get(Transformer)
+    needs_peers = request.objective in (None, *NEXT_ITEM_OBJECTIVES)
+    circles: dict[int, Sequence[AnyRow]] = {}
+    if needs_peers and transformer and transformer.is_published and transformer.uses_groups:
+        # Members are read afresh each time, so one who was erased or has left is gone at once.
+        grouped = (user for user in users if user.group_id is not None)
+        circles = {user.key: circle_of(connection, user.group_id, user.key) for user in grouped}
+    everyone = {row.key: row for members in [users, *circles.values()] for row in members}
+    rules = snapshot.recipe.visit_rules
+    histories = service.histories.read(connection, list(everyone.values()), rules)
     return {
-        "user_id": ask.user_id,
-        "objective": scored.objective,
-        "source": scored.source,
-        "basis": scored.basis,
-        "model": scored.next_model,
-        "arm": ask.arm,
-        "fitted_at": moment(scored.fitted_at),
-        "items": items,
+        user.user_id: UserState(
+            user_id=user.user_id,
+            key=user.key,
+            history=histories[user.key],
+            peers={p.key: histories[p.key] for p in circles.get(user.key, ()) if p.key != user.key},
+            fit=user.model,
+            arm=user.arm,
+            experiment=user.experiment,
+        )
+        for user in users
     }
 
 
-def _page(
-    catalogue: Catalogue,
-    scores: Floats,
-    direction: Floats | None,
-    page: Page,
-    among: Ints | None = None,
-) -> list[ScoredItem]:
-    """`direction` is given where the scores are its products with the vectors, through BLAS."""
-    tie_ranks, count = catalogue.id_ranks, page.offset + page.n
-    if among is not None:
-        scores, tie_ranks = scores[among], tie_ranks[among]
-
-    def keys_of(places: Ints) -> Ints:
-        return places if among is None else among[places]
-
-    def exact(places: Ints) -> Floats:
-        assert direction is not None
-        again = dot(catalogue.vectors[keys_of(places)], direction)
-        return np.where(again == 0, scores[places], again)  # an item with no vector stays last
-
-    probabilities: list[float] = []
-    if page.temperature > 0:
-        rng = _UNSEEDED if page.seed is None else np.random.default_rng(page.seed)
-        chosen, chances = draw(scores, tie_ranks, count, page.temperature, rng)
-        probabilities = chances[page.offset :].tolist()
-    else:
-        chosen = best(scores, tie_ranks, count, None if direction is None else exact)
-    chosen = chosen[page.offset :]
-    items: list[ScoredItem] = [
-        {"item_id": catalogue.ids[key], "score": score}
-        for key, score in zip(keys_of(chosen).tolist(), scores[chosen].tolist(), strict=True)
-    ]
-    for item, probability in zip(items, probabilities, strict=False):
-        item["probability"] = probability
-    return items
+def _enrolled(service: Service, lists: list[_Made], create_users: bool) -> list[_Made]:
+    """A new arm is stored before its list is given out, so that nobody goes uncounted."""
+    choices = {one.user_id: one.made.choice for one in lists}
+    arms = {user_id: c.arm for user_id, c in choices.items() if c.arm and c.is_new_arm}
+    if arms and (experiment := service.defaults.experiment):
+        with service.database.write() as connection:
+            if not create_users:
+                arms = {user_id: arms[user_id] for user_id in lock_existing(connection, arms)}
+            assign_by_hash(connection, arms, experiment.name)
+    return lists

@@ -1,17 +1,18 @@
 """The shapes of the service's answers."""
 
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from app import times
-from app.recommend.objectives import Objective
+from app.data.items import HTTP_FIELDS, ValueKind
+from app.models.returns.model import Basis
+from app.recommend.objectives import Source
+from app.recommend.pipeline import ScoredItem
+from app.recommend.request import Objective
 
 Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
-Source = Literal["personal", "population", "popular"]
-Basis = Literal["returns", "taste"]
-NextModel = Literal["quick", "transformer"]
 
 
 def moment(instant: int | None) -> str | None:
@@ -27,14 +28,6 @@ class Deleted(TypedDict):
     deleted: bool
 
 
-class ScoredItem(TypedDict):
-    item_id: str
-    score: float
-    probability: NotRequired[float]
-    impulse: NotRequired[float]
-    utility: NotRequired[float]
-
-
 class ItemList(TypedDict):
     items: list[ScoredItem]
 
@@ -44,7 +37,7 @@ class Recommendation(ItemList):
     objective: Objective
     source: Source
     basis: Basis
-    model: NextModel | None
+    model: str | None
     arm: str | None
     fitted_at: Moment | None
 
@@ -74,15 +67,19 @@ class UserReply(TypedDict):
     model: ModelReply | None
 
 
-class ItemReply(TypedDict):
-    item_id: str
-    title: str | None
-    categories: list[str]
-    available: bool
-    published_at: Moment | None
-    expires_at: Moment | None
-    vector: list[float] | None
-    vector_source: Literal["supplied", "learned"] | None
+_SHOWN_AS: dict[ValueKind, Any] = {
+    "text": str | None,
+    "texts": list[str],
+    "numbers": list[float] | None,
+    "time": Moment | None,
+    "flag": bool,
+}
+_ITEM_SHAPE = {
+    "item_id": str,
+    **{field.name: _SHOWN_AS[field.kind] for field in HTTP_FIELDS},
+    "vector_source": Literal["supplied", "learned"] | None,
+}
+ItemReply = TypedDict("ItemReply", _ITEM_SHAPE)  # type: ignore[misc]
 
 
 class Session(TypedDict):
@@ -93,6 +90,7 @@ class Session(TypedDict):
 
 class Sessions(TypedDict):
     sessions: list[Session]
+    total: int
 
 
 class EvidenceReply(TypedDict):

@@ -10,15 +10,17 @@ from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from app import times
+from app.analysis.effects import ItemEffects, category_contents, item_effects, why_not
 from app.analysis.experiments import Arm, compare_arms
 from app.analysis.intervals import Estimate
-from app.analysis.items import Pulls, category_contents, pulls, why_not
 from app.arrays import Bools, Floats, Ints
 from app.data.catalogue import Catalogue
-from app.serving.memory import Memory
+from app.models.returns.model import ReturnsModel
+from app.serving.service import Service
+from app.serving.status import figures_of
 from app.store.assignments import assigned_size, read_assignments
 from app.store.items import search_items, titles_of
-from app.store.log import read_visits
+from app.store.log import read_log
 from app.store.status import totals
 
 LIVE_COMPARISON_ROWS = 100_000
@@ -61,24 +63,25 @@ class Comparison(TypedDict):
 @dataclass(frozen=True)
 class FullReport:
     reply: Report
-    pulls: Pulls | None  # of every row that matches
+    effects: ItemEffects | None  # of every row that matches
 
 
 def catalogue_report(
-    memory: Memory, subject: Subject, search: str, order: Order, n: int, offset: int
+    service: Service, subject: Subject, search: str, order: Order, n: int, offset: int
 ) -> FullReport:
-    with memory.reading() as (snapshot, connection):
-        catalogue, obstacle = snapshot.catalogue, why_not(snapshot.estimator)
-        estimator = None if obstacle else snapshot.estimator
+    with service.reading() as (snapshot, connection):
+        catalogue, returns = snapshot.catalogue, snapshot.models.get(ReturnsModel)
+        obstacle = why_not(returns.estimator if returns else None)
+        estimator = returns.estimator if returns and not obstacle else None
         listed = ~catalogue.deleted
         contents: Floats = np.zeros((len(catalogue), 0))
         if estimator:
-            listed[catalogue.unplaced] = False
-            contents = catalogue.vectors @ estimator.directions
+            listed[catalogue.vectors.unplaced] = False
+            contents = catalogue.vectors.project(estimator.directions)
         find = _find_items if subject == "items" else _find_categories
         contents, name = find(connection, catalogue, listed, contents, search)
 
-        measured = pulls(estimator, contents) if estimator else None
+        measured = item_effects(estimator, contents) if estimator else None
         places = np.arange(len(contents))
         if measured:
             column, sign = SORT_KEYS[order]
@@ -121,7 +124,7 @@ def _find_categories(
     return contents[codes], name
 
 
-def _entry(measured: Pulls | None, place: int) -> dict[str, Any]:
+def _entry(measured: ItemEffects | None, place: int) -> dict[str, Any]:
     if measured is None:
         return {
             "impulse": None,
@@ -138,21 +141,15 @@ def _entry(measured: Pulls | None, place: int) -> dict[str, Any]:
     }
 
 
-def comparison(memory: Memory) -> Comparison:
+def comparison(service: Service) -> Comparison:
     """Worked out now if that is quick, and otherwise as of the last generation."""
-    with memory.reading() as (snapshot, connection):
-        size, generation = assigned_size(connection), snapshot.generation
-        if size == 0 or (size > LIVE_COMPARISON_ROWS and generation is None):
+    with service.reading() as (snapshot, connection):
+        size, rules = assigned_size(connection), snapshot.recipe.visit_rules
+        if size > LIVE_COMPARISON_ROWS and (figures := figures_of(snapshot, connection)):
+            return {"until": times.to_text(figures.until), "arms": ARMS.validate_json(figures.arms)}
+        if size == 0 or size > LIVE_COMPARISON_ROWS:
             return {"until": None, "arms": []}
-        if size > LIVE_COMPARISON_ROWS and generation is not None:
-            return {
-                "until": times.to_text(generation.forecast_from),
-                "arms": ARMS.validate_json(generation.arms),
-            }
         assigned = read_assignments(connection)
         until = min(totals(connection).last_event_at or 0, times.now())
-        visits = read_visits(connection, assigned.user_keys, memory.rules)
-    return {
-        "until": times.to_text(until),
-        "arms": compare_arms(assigned, visits, until, memory.rules.gap),
-    }
+        visits = read_log(connection, assigned.user_keys, rules).visits
+    return {"until": times.to_text(until), "arms": compare_arms(assigned, visits, until, rules.gap)}

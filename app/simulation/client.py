@@ -147,12 +147,16 @@ def _findings(client: httpx.Client, trial: Trial, world: World, traffic: Traffic
             items, basis = top_ten(client, trial, user, objective=objective)
             lists[objective].append(items)
     return Findings(
-        trial,
-        world,
-        len(traffic.users),
-        users,
-        np.array([[model["impulse"], model["utility"]] for model in models]),
-        np.array([[m["base_rate"], m["impulse_decay"], m["utility_decay"]] for m in models]),
-        {name: world.list_utility(users, np.array(own)) for name, own in lists.items()},
-        basis,
+        trial=trial,
+        world=world,
+        n_visits=len(traffic.users),
+        users=users,
+        fitted_vectors=np.array([[model["impulse"], model["utility"]] for model in models]),
+        fitted_rates=np.array(
+            [[m["base_rate"], m["impulse_decay"], m["utility_decay"]] for m in models]
+        ),
+        list_utility={
+            name: world.list_utility(users, np.array(items)) for name, items in lists.items()
+        },
+        basis=basis,
     )

@@ -12,7 +12,7 @@ from app.simulation.client import Trial, arrival_rows, call, post_catalogue, pos
 from app.simulation.play import Player
 from app.simulation.worlds import World
 
-ROUNDS, OWN_ROUNDS = 12, 2  # in the first few, users pick from the whole catalogue
+ROUNDS, FREE_ROUNDS = 12, 2  # in the first few, users pick from the whole catalogue
 
 
 @dataclass(frozen=True)
@@ -55,19 +55,19 @@ def run_loop(
     """Each policy is an arm with its own copy of every user, and all share the service."""
     world, rng = trial.make_world()
     post_catalogue(client, trial, world)
-    assigned_at = (trial.first_day + trial.days * OWN_ROUNDS / ROUNDS) * (times.DAY / times.SECOND)
+    assigned_at = (trial.first_day + trial.days * FREE_ROUNDS / ROUNDS) * (times.DAY / times.SECOND)
     members = [
         {"user_id": trial.user_id(user), "arm": str(policy), "assigned_at": assigned_at}
         for arm, policy in enumerate(policies)
         for user in _users_of(trial, arm)
     ]
     post_rows(client, "users", members, quiet=True)
-    players = [Player(world, trial.days, own) for own in rng.spawn(len(policies))]
+    players = [Player(world, trial.days, stream) for stream in rng.spawn(len(policies))]
     rounds: list[list[tuple[int, float]]] = [[] for _ in policies]
     for number in tqdm(range(ROUNDS), desc="closed loop", unit=" rounds"):
         rows = []
         for arm, (policy, player) in enumerate(zip(policies, players, strict=True)):
-            offers = _lists(client, trial, arm, policy, rng) if number >= OWN_ROUNDS else None
+            offers = _lists(client, trial, arm, policy, rng) if number >= FREE_ROUNDS else None
             traffic = player.advance(trial.days * (number + 1) / ROUNDS, offers)
             rows += arrival_rows(trial, traffic, first_user=_users_of(trial, arm)[0])
             rounds[arm].append(
@@ -77,7 +77,7 @@ def run_loop(
         call(client, "POST", "/refit", params={"wait": True})
 
     def outcome(arm: int) -> Outcome:
-        visits, utility = np.array(rounds[arm][OWN_ROUNDS:]).T
+        visits, utility = np.array(rounds[arm][FREE_ROUNDS:]).T
         final = _list_score(world, _lists(client, trial, arm, Policy("utility"), rng))
         return Outcome(visits.astype(int), utility, trial.users * trial.days / ROUNDS, final)
 

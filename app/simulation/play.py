@@ -7,12 +7,13 @@ from scipy.special import softmax
 
 from app import times
 from app.arrays import Floats, Ints, offsets_of, sum_runs, take_runs
+from app.data.events import UNTYPED
 from app.data.visits import Visits
 from app.models.returns.histories import Histories
 from app.models.returns.simulation import caused_visits, unprompted_visits
 from app.simulation.worlds import World
 
-ONE_ITEM_CHANCE, MOST_ITEMS = 0.8, 6
+ONE_ITEM_PROBABILITY, MOST_ITEMS = 0.8, 6
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,18 @@ class Traffic:
         """As the worker would read them, had they been posted as arrivals from 1970 on."""
         (keys, counts), starts = np.unique_counts(self.users), (self.times * times.DAY).astype(int)
         item_times = starts.repeat(np.diff(self.item_offsets))
-        weights = np.ones(len(self.items), "f")
-        by_visit = starts, starts.copy(), np.ones(len(starts), bool), self.item_offsets
-        return Visits(keys, offsets_of(counts), *by_visit, self.items, item_times, weights)
+        return Visits(
+            user_keys=keys,
+            offsets=offsets_of(counts),
+            starts=starts,
+            ends=starts.copy(),
+            posted=np.ones(len(starts), bool),
+            item_offsets=self.item_offsets,
+            items=self.items,
+            item_times=item_times,
+            types=np.full(len(self.items), UNTYPED, np.uint32),
+            weights=np.ones(len(self.items), np.float32),
+        )
 
 
 class Player:
@@ -53,13 +63,13 @@ class Player:
     def advance(self, until: float, offers: Ints | None = None) -> Traffic:
         """The visits up to a day. Users pick from their offers (users, items), or from all."""
         world, rng = self._world, self._rng
-        # Each user's cumulative chances fill one unit of a line, so one search serves every user.
-        chances = pick_chances(world, offers)
-        line, width = chances.cumsum(), chances.shape[1]
+        # Each user's cumulative probabilities fill one unit of a line, so one search serves all.
+        probabilities = pick_probabilities(world, offers)
+        line, width = probabilities.cumsum(), probabilities.shape[1]
         generations: list[tuple[Ints, Floats, Ints, Ints, Floats]] = []
         while (due := self._times < until).any() or not generations:
             users, days = self._users[due], self._times[due]
-            sizes = rng.geometric(ONE_ITEM_CHANCE, len(users)).clip(max=MOST_ITEMS)
+            sizes = rng.geometric(ONE_ITEM_PROBABILITY, len(users)).clip(max=MOST_ITEMS)
             pickers = np.repeat(users, sizes)
             picks = np.searchsorted(line, pickers + rng.random(len(pickers))) - pickers * width
             picks = picks.clip(0, width - 1)
@@ -82,7 +92,9 @@ class Player:
         return Traffic(until, users[order], days[order], item_offsets, items[positions], contents)
 
 
-def pick_chances(world: World, offers: Ints | None = None) -> Floats:  # (users, items or offers)
+def pick_probabilities(
+    world: World, offers: Ints | None = None
+) -> Floats:  # (users, items or offers)
     if offers is None:
         return softmax(world.attraction @ world.item_vectors.T, axis=1)
     return softmax(np.einsum("ud,uod->uo", world.attraction, world.item_vectors[offers]), axis=1)
@@ -95,5 +107,5 @@ def play(world: World, days: float, rng: np.random.Generator) -> Traffic:
 def days_for(world: World, visits: float) -> float:
     """How long the world must run for its users to make this many visits on average."""
     users = np.arange(len(world.tastes))
-    strengths = world.models.strengths(users, pick_chances(world) @ world.item_vectors)
+    strengths = world.models.strengths(users, pick_probabilities(world) @ world.item_vectors)
     return float(visits / (world.models.base_rates / (1 - strengths.sum(axis=1))).mean())

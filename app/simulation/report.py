@@ -6,7 +6,7 @@ import numpy as np
 
 from app.arrays import Floats, unit
 from app.simulation.client import Findings
-from app.simulation.loop import OWN_ROUNDS, Outcome, Policy
+from app.simulation.loop import FREE_ROUNDS, Outcome, Policy
 from app.simulation.worlds import WORLDS
 
 
@@ -32,8 +32,8 @@ def describe(findings: Findings) -> str:
             "",
             "True utility of a top 10 (about 0.25 at random, 0.5 at most):",
             *(
-                f"  ranked by {name:<11} {own.mean():.3f}"
-                for name, own in findings.list_utility.items()
+                f"  ranked by {name:<11} {utilities.mean():.3f}"
+                for name, utilities in findings.list_utility.items()
             ),
             f"  best possible         {world.score(world.tastes[users, 1], users):.3f}",
         ]
@@ -61,9 +61,9 @@ def describe_loop(outcomes: dict[Policy, Outcome]) -> str:
         f"{'users were shown':<26}{'utility a visit':>17}{'utility a day':>15}{'visits a day':>14}"
     ]
     lines += [
-        f"{policy!s:<26}{own.utility_per_visit:>17.3f}{own.utility_per_day:>15.3f}"
-        f"{own.visits_per_day:>14.3f}"
-        for policy, own in outcomes.items()
+        f"{policy!s:<26}{outcome.utility_per_visit:>17.3f}{outcome.utility_per_day:>15.3f}"
+        f"{outcome.visits_per_day:>14.3f}"
+        for policy, outcome in outcomes.items()
     ]
     return "\n".join(lines)
 
@@ -73,12 +73,12 @@ def plot_loop(outcomes: dict[Policy, Outcome], file: Path) -> None:
 
     figure = Figure(figsize=(13, 4), layout="constrained")
     panels = figure.subplots(1, 3)
-    for policy, own in outcomes.items():
-        rounds = OWN_ROUNDS + 1 + np.arange(len(own.visits))
+    for policy, outcome in outcomes.items():
+        rounds = FREE_ROUNDS + 1 + np.arange(len(outcome.visits))
         lines = {
-            "True utility a visit": own.utility / np.maximum(own.visits, 1),
-            "True utility a day": own.utility / own.user_days,
-            "Visits a day": own.visits / own.user_days,
+            "True utility a visit": outcome.utility / np.maximum(outcome.visits, 1),
+            "True utility a day": outcome.utility / outcome.user_days,
+            "Visits a day": outcome.visits / outcome.user_days,
         }
         for axes, (title, line) in zip(panels, lines.items(), strict=True):
             axes.plot(rounds, line, "o-", label=str(policy))

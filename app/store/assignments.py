@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from app import times
-from app.analysis.experiments import Assignments
+from app.data.users import Assignments
 from app.store.dialect import insert_rows
 from app.store.tables import generations, users
 
@@ -16,11 +16,11 @@ _ASSIGN = """ON CONFLICT (user_id) DO UPDATE SET
     arm = excluded.arm, assigned_at = excluded.assigned_at, experiment = excluded.experiment"""
 
 
-def assign_by_hash(connection: Connection, row: tuple[str, str, str]) -> None:
-    """From a user id, arm and experiment. The first time stands, and so does a caller's own arm."""
-    user_id, arm, experiment = row
+def assign_by_hash(connection: Connection, arms: Mapping[str, str], experiment: str) -> None:
+    """`arms` is by user id. The first assignment stands, and so does an arm that a caller chose."""
+    rows = [(user_id, arms[user_id], times.now(), experiment) for user_id in sorted(arms)]
     tail = f"{_ASSIGN} WHERE users.arm IS NULL OR users.experiment != excluded.experiment"
-    insert_rows(connection, users, _COLUMNS, [(user_id, arm, times.now(), experiment)], tail)
+    insert_rows(connection, users, _COLUMNS, rows, tail)
 
 
 def assign_by_caller(

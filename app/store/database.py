@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,7 +48,7 @@ def passwords_in(url: str) -> list[str]:
 
 class Database:
     def __init__(self, url: str) -> None:
-        parsed = _parse(url)
+        self._url, parsed = url, _parse(url)
         self.is_sqlite = parsed.get_backend_name() == "sqlite"
         self._engine = _sqlite_engine(parsed) if self.is_sqlite else _postgresql_engine(parsed)
         # Threads queue here, because SQLite's own busy wait sleeps and serves nobody in turn.
@@ -93,6 +93,15 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def __reduce__(self) -> tuple[Callable[[str], "Database"], tuple[str]]:
+        """Sent to a cluster's worker, it stands for that process's connections."""
+        return _shared_in_process, (self._url,)
+
+
+@cache
+def _shared_in_process(url: str) -> Database:
+    return Database(url)
 
 
 def _parse(url: str) -> URL:

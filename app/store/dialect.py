@@ -74,28 +74,34 @@ def plain_rows(connection: Connection, query: Executable, **parameters: Any) -> 
 def joined_columns(
     connection: Connection, rows: Select[*tuple[Any, ...]], *order: ColumnElement[Any]
 ) -> Executable:
-    """One row, with each column as one value: numbers as text between commas, and bytes end to end.
+    """One row, with each column as one value: numbers between commas, names as lines, bytes joined.
 
     That is several times faster to read than the rows, and other threads can run meanwhile.
     `order` must be the primary key or the order of a subquery, which SQLite follows unasked.
     """
     if _is_sqlite(connection):
-        return rows.with_only_columns(
-            *(
-                func.group_concat(column, "").cast(LargeBinary)
-                if isinstance(column.type, LargeBinary)
-                else func.group_concat(column)
-                for column in rows.selected_columns
-            )
-        )
-    return select(
-        *(
-            func.string_agg(column, b"")
-            if isinstance(column.type, LargeBinary)
-            else func.string_agg(column.cast(Text), ",")
-            for column in rows.order_by(*order).subquery().c
-        )
-    )
+        return rows.with_only_columns(*map(_group_concat, rows.selected_columns))
+    return select(*map(_string_agg, rows.order_by(*order).subquery().c))
+
+
+def _group_concat(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    if isinstance(column.type, LargeBinary):
+        return func.group_concat(column, "").cast(LargeBinary)
+    if isinstance(column.type, Text):
+        return func.group_concat(column + "\n", "")
+    return func.group_concat(column)
+
+
+def _string_agg(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    if isinstance(column.type, LargeBinary):
+        return func.string_agg(column, b"")
+    if isinstance(column.type, Text):
+        return func.string_agg(column + "\n", "")
+    return func.string_agg(column.cast(Text), ",")
+
+
+def split_lines(joined: str | None) -> list[str]:
+    return (joined or "").split("\n")[:-1]
 
 
 def split_numbers(joined: str | None, kind: type = np.int64) -> NDArray[Any]:
@@ -127,9 +133,9 @@ def insert_rows(
     # The drivers bind None slowly, so a column with no values is written as a plain NULL.
     by_column = dict(zip(columns, zip(*rows, strict=True), strict=False))
     filled = {
-        name: own
-        for name, own in by_column.items()
-        if own[0] is not None or own.count(None) < len(own)
+        name: column
+        for name, column in by_column.items()
+        if column[0] is not None or column.count(None) < len(column)
     }
     empty = [name for name in columns if name not in filled]
     target = f"INTO {table.name} ({', '.join([*filled, *empty])})"
@@ -139,7 +145,7 @@ def insert_rows(
         marks = f"({','.join('?' * len(filled))}{nulls})"
         step = _SQLITE_MAX_PARAMETERS // len(filled)
         for start in range(0, len(rows), step):
-            part = [own[start : start + step] for own in filled.values()]
+            part = [column[start : start + step] for column in filled.values()]
             # Any failure ends the transaction, so SQLite need keep no copy to undo the statement.
             sql = f"INSERT OR FAIL {target} VALUES {','.join([marks] * len(part[0]))} {tail}"
             statements.append((sql, tuple(chain.from_iterable(zip(*part, strict=True)))))
@@ -152,8 +158,8 @@ def insert_rows(
         )
         # psycopg packs a list one value at a time, in Python. Integers are quicker as text.
         values = (
-            f"{{{json.dumps(own)[1:-1]}}}" if kind == "BIGINT" else list(own)
-            for kind, own in zip(kinds, filled.values(), strict=True)
+            f"{{{json.dumps(column)[1:-1]}}}" if kind == "BIGINT" else list(column)
+            for kind, column in zip(kinds, filled.values(), strict=True)
         )
         statements.append(
             (f"INSERT {target} SELECT *{nulls} FROM unnest({arrays}) {tail}", (*values,))

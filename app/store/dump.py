@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Select, select
 
-from app.data.records import VECTOR_TYPE
-from app.store.tables import arrivals, erasures, events, fits, items, users
+from app.store.items import item_values
+from app.store.tables import arrivals, erasures, events, items, users
+from app.store.users import fit_columns
 
 Rows = Iterator[tuple[Any, ...]]
 
@@ -28,12 +29,13 @@ def _item_ids(connection: Connection) -> list[str]:
 
 
 def dump_events(connection: Connection, user_id: str | None) -> Rows:
-    item_ids, own = _item_ids(connection), events.c
+    item_ids = _item_ids(connection)
     query = select(
-        users.c.user_id, *own["item_key", "time", "event_type", "weight", "duration", "event_id"]
+        users.c.user_id,
+        *events.c["item_key", "time", "event_type", "weight", "duration", "event_id"],
     )
-    query = query.join_from(users, events, own.user_key == users.c.key).order_by(
-        users.c.user_id, own.time, own.identity
+    query = query.join_from(users, events, events.c.user_key == users.c.key).order_by(
+        users.c.user_id, events.c.time, events.c.identity
     )
     return (
         (user, item_ids[key], *rest) for user, key, *rest in _stream(connection, query, user_id)
@@ -41,10 +43,12 @@ def dump_events(connection: Connection, user_id: str | None) -> Rows:
 
 
 def dump_arrivals(connection: Connection, user_id: str | None) -> Rows:
-    item_ids, own = _item_ids(connection), arrivals.c
-    query = select(users.c.user_id, *own["time", "item_keys", "weights", "ended_at", "event_id"])
-    query = query.join_from(users, arrivals, own.user_key == users.c.key).order_by(
-        users.c.user_id, own.time, own.identity
+    item_ids = _item_ids(connection)
+    query = select(
+        users.c.user_id, *arrivals.c["time", "item_keys", "weights", "ended_at", "event_id"]
+    )
+    query = query.join_from(users, arrivals, arrivals.c.user_key == users.c.key).order_by(
+        users.c.user_id, arrivals.c.time, arrivals.c.identity
     )
     for user, time, keys, weights, *rest in _stream(connection, query, user_id):
         opened = [item_ids[key] for (key,) in struct.iter_unpack("<i", keys)]
@@ -53,25 +57,10 @@ def dump_arrivals(connection: Connection, user_id: str | None) -> Rows:
 
 def dump_items(connection: Connection, _: None) -> Rows:
     """Items that only events have named are left out: posting them would change the catalogue."""
-    columns = items.c[
-        "item_id",
-        "title",
-        "categories",
-        "vector",
-        "available",
-        "deleted",
-        "published_at",
-        "expires_at",
-    ]
-    query = select(*columns).where(items.c.posted | items.c.deleted).order_by(items.c.item_id)
-    for item_id, title, categories, vector, *rest in _stream(connection, query):
-        yield (
-            item_id,
-            title,
-            categories,
-            vector and np.frombuffer(vector, VECTOR_TYPE).tolist(),
-            *rest,
-        )
+    query = select(items).where(items.c.posted | items.c.deleted).order_by(items.c.item_id)
+    for row in _stream(connection, query):
+        stored = dict(zip(items.c.keys(), row, strict=True))
+        yield stored["item_id"], *item_values(stored).values()
 
 
 def dump_users(connection: Connection, user_id: str | None) -> Rows:
@@ -90,10 +79,5 @@ def dump_erasures(connection: Connection, _: None) -> Rows:
 
 
 def dump_fits(connection: Connection, generation: int, user_id: str | None) -> Rows:
-    # Not a join: PostgreSQL expects a new generation to have one row, and plans a quadratic one.
-    own = (fits.c.user_key == users.c.key) & (fits.c.generation == generation)
-    columns = (
-        select(column).where(own).scalar_subquery() for column in fits.c["model", "fitted_at"]
-    )
-    query = select(users.c.user_id, *columns).order_by(users.c.user_id)
+    query = select(users.c.user_id, *fit_columns(generation)).order_by(users.c.user_id)
     return (row for row in _stream(connection, query, user_id) if row[1] is not None)

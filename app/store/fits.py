@@ -59,25 +59,32 @@ class Roster:
         return np.maximum(self.log_rows, self.events)
 
     def take(self, chosen: Ints) -> "Roster":
-        return Roster(*(column[chosen] for column in vars(self).values()))
+        return Roster(**{name: column[chosen] for name, column in vars(self).items()})
 
 
 def _roster(
     connection: Connection, condition: ColumnElement[bool], after: int, limit: int
 ) -> Roster:
-    new_rows = users.c.version - users.c.fitted_version
-    last = func.coalesce(users.c.last_event_at, 0)
-    query = select(*users.c["key", "version", "log_rows", "events"], new_rows, last)
+    columns = {
+        "keys": users.c.key,
+        "versions": users.c.version,
+        "log_rows": users.c.log_rows,
+        "events": users.c.events,
+        "new_rows": users.c.version - users.c.fitted_version,
+        "last_event_at": func.coalesce(users.c.last_event_at, 0),
+    }
+    query = select(*columns.values())
     page = query.where(condition, users.c.key > after).order_by(users.c.key).limit(limit).subquery()
-    [columns] = plain_rows(connection, joined_columns(connection, select(page), page.c.key))
-    return Roster(*map(split_numbers, columns))
+    [joined] = plain_rows(connection, joined_columns(connection, select(page), page.c.key))
+    return Roster(**dict(zip(columns, map(split_numbers, joined), strict=True)))
 
 
 def active_users(connection: Connection) -> Roster:
     pages = [_roster(connection, users.c.version > 0, 0, USERS_PER_PAGE)]
     while len(keys := pages[-1].keys) == USERS_PER_PAGE:
         pages.append(_roster(connection, users.c.version > 0, int(keys[-1]), USERS_PER_PAGE))
-    return Roster(*map(np.concatenate, zip(*(vars(page).values() for page in pages), strict=True)))
+    names = vars(pages[0])
+    return Roster(**{name: np.concatenate([vars(page)[name] for page in pages]) for name in names})
 
 
 def pending_users(connection: Connection, after_key: int, limit: int) -> Roster:
@@ -100,7 +107,7 @@ def read_fits(connection: Connection, generation: int, user_keys: list[int]) -> 
     """Those that have a model. All of a generation's are one size."""
     query = _fits_query(connection)
     [(*numbers, models)] = plain_rows(connection, query, keys=user_keys, served=generation)
-    keys, versions, moments = (split_numbers(own).tolist() for own in numbers)
+    keys, versions, moments = (split_numbers(joined).tolist() for joined in numbers)
     size = len(models) // len(keys) if keys else 0
     each = (models[place * size : (place + 1) * size] for place in range(len(keys)))
     return list(map(Fit, keys, versions, moments, each))
@@ -131,8 +138,8 @@ def save_fits(connection: Connection, generation: int, batch: Sequence[Fit]) -> 
 def mark_fitted(connection: Connection, generation: int, user_keys: list[int]) -> None:
     """Record the version that each user's fit in this generation has read."""
     locked = among(connection, users.c.key, _lock(connection, user_keys))
-    own = (fits.c.user_key == users.c.key) & (fits.c.generation == generation)
-    version = func.coalesce(select(fits.c.version).where(own).scalar_subquery(), 0)
+    their_fit = (fits.c.user_key == users.c.key) & (fits.c.generation == generation)
+    version = func.coalesce(select(fits.c.version).where(their_fit).scalar_subquery(), 0)
     connection.execute(update(users).where(locked).values(fitted_version=version))
 
 

@@ -1,43 +1,62 @@
-"""Generations: the models that all users share. One is written in steps, then served at once."""
+"""Generations: what a job publishes. One is written in steps, and then served at once."""
 
-import io
-from typing import Any
+from typing import TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from app import times
+from app.data.artefacts import Artefact
+from app.data.recipe import Recipe
 from app.store.database import AnyRow
 from app.store.jobs import Lease
-from app.store.tables import generation_parts, generations
+from app.store.tables import artefacts, generations
 
 PART_BYTES = 8 * 2**20
 
-Arrays = dict[str, NDArray[Any]]
+A = TypeVar("A", bound=Artefact)
 
 
-def begin_generation(lease: Lease, recipe: str) -> int:
+def begin_generation(lease: Lease, recipe: Recipe) -> int:
     """Call this before reading the log, so that users erased meanwhile count as later changes."""
+    row = {"job": lease.job, "recipe": recipe.model_dump_json(), "started_at": times.now()}
     with lease.write() as connection:
-        added = insert(generations).values(job=lease.job, recipe=recipe, started_at=times.now())
-        return connection.execute(added.returning(generations.c.id)).scalar_one()
+        added = insert(generations).values(row).returning(generations.c.id)
+        return connection.execute(added).scalar_one()
 
 
-def save_arrays(lease: Lease, generation: int, arrays: Arrays) -> None:
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **arrays)
-    file.seek(0)
+def save_artefact(lease: Lease, generation: int, artefact: Artefact) -> None:
+    data = artefact.to_bytes()
+    row = {"generation": generation, "name": artefact.NAME, "format": artefact.FORMAT}
     # One transaction for each part, so that writers of events never wait long.
-    for part, data in enumerate(iter(lambda: file.read(PART_BYTES), b"")):
+    for part, start in enumerate(range(0, len(data), PART_BYTES)):
         with lease.write() as connection:
-            values = {"generation": generation, "part": part, "data": data}
-            connection.execute(insert(generation_parts), values)
+            values = row | {"part": part, "data": data[start : start + PART_BYTES]}
+            connection.execute(insert(artefacts), values)
+
+
+def _parts_of(generation: int, kind: type[Artefact]) -> ColumnElement[bool]:
+    return (
+        (artefacts.c.generation == generation)
+        & (artefacts.c.name == kind.NAME)
+        & (artefacts.c.format == kind.FORMAT)
+    )
+
+
+def load_artefact(connection: Connection, generation: int, kind: type[A]) -> A | None:
+    """None if the generation holds none in the format that this release reads."""
+    parts = select(artefacts.c.data).where(_parts_of(generation, kind)).order_by(artefacts.c.part)
+    data = b"".join(connection.scalars(parts))
+    return kind.from_bytes(data) if data else None
+
+
+def has_artefact(connection: Connection, generation: int, kind: type[Artefact]) -> bool:
+    part = select(artefacts.c.part).where(_parts_of(generation, kind)).limit(1)
+    return connection.scalar(part) is not None
 
 
 def serve_generation(connection: Connection, lease: Lease, generation: int, **facts: int) -> None:
     now = times.now()
-    lease.set(connection, generation=generation, last_refit_at=now)
+    lease.set(connection, generation=generation, last_refit_at=now, failures=0)
     published = update(generations).where(generations.c.id == generation)
     connection.execute(published.values(published_at=now, **facts))
 
@@ -53,8 +72,8 @@ def has_others(connection: Connection, job: str, served: int) -> bool:
 def drop_other_generations(lease: Lease, served: int) -> None:
     others = _others(lease.job, served)
     with lease.write() as connection:
-        parts = generation_parts.c.generation.in_(select(generations.c.id).where(others))
-        connection.execute(delete(generation_parts).where(parts))
+        theirs = artefacts.c.generation.in_(select(generations.c.id).where(others))
+        connection.execute(delete(artefacts).where(theirs))
         connection.execute(delete(generations).where(others))
 
 
@@ -62,17 +81,5 @@ def generation_facts(connection: Connection, generation: int) -> AnyRow | None:
     return connection.execute(select(generations).where(generations.c.id == generation)).first()
 
 
-def last_start(connection: Connection, job: str) -> int:
-    """Of the job's latest generation, finished or not."""
-    started = select(func.max(generations.c.started_at)).where(generations.c.job == job)
-    return connection.scalar(started) or 0
-
-
-def generation_arrays(connection: Connection, generation: int) -> Arrays:
-    file = io.BytesIO()
-    parts = select(generation_parts.c.data).where(generation_parts.c.generation == generation)
-    for data in connection.scalars(parts.order_by(generation_parts.c.part)):
-        file.write(data)
-    file.seek(0)
-    with np.load(file, allow_pickle=False) as arrays:
-        return dict(arrays)
+def recipe_of(facts: AnyRow) -> Recipe:
+    return Recipe.model_validate_json(facts.recipe)

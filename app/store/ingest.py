@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, Table
@@ -12,6 +11,7 @@ from app.store import identity
 from app.store.dialect import insert_rows
 from app.store.erasure import erased_among
 from app.store.items import ensure_items
+from app.store.log import is_long
 from app.store.tables import arrivals, events, users
 from app.store.users import drop_empty_users, find_last_events
 
@@ -22,44 +22,44 @@ _ADD_COUNTS = """ON CONFLICT (user_id) DO UPDATE SET
     events = users.events + excluded.events,
     last_event_at = CASE WHEN users.last_event_at > excluded.last_event_at
         THEN users.last_event_at ELSE excluded.last_event_at END
-    RETURNING user_id, key"""
+    RETURNING user_id, key, version, log_rows, events"""
 
 
-@dataclass(frozen=True)
-class Recorded:
-    stored: list[bool]  # for each row sent: False if it was stored, or erased, before
-    created_items: bool
-
-
-def record_events(connection: Connection, batch: Sequence[Event]) -> Recorded:
-    item_keys, created = ensure_items(connection, {event["item_id"] for event in batch})
-    user_keys, rows = _count(connection, batch, 1), []
+def record_events(connection: Connection, batch: Sequence[Event]) -> list[bool]:
+    """For each row: False if it was stored, or erased, before."""
+    item_keys = ensure_items(connection, {event["item_id"] for event in batch})
+    (user_keys, versions), rows = _count(connection, batch, 1), []
     for event in batch:
         time, item_id = event["timestamp"], event["item_id"]
         kind, event_id = event.get("event_type"), event.get("event_id")
         key, mark = user_keys[event["user_id"]], identity.of_event(event_id, time, item_id, kind)
         weight, duration = event.get("weight"), event.get("duration")
-        rows.append((key, mark, time, item_keys[item_id], kind, weight, duration, event_id))
-    return Recorded(_append(connection, events, batch, rows, user_keys), created)
+        item_key, version = item_keys[item_id], versions.get(key)
+        rows.append((key, mark, time, item_key, kind, weight, duration, event_id, version))
+    return _append(connection, events, batch, rows, user_keys)
 
 
-def record_arrivals(connection: Connection, batch: Sequence[Arrival]) -> Recorded:
-    item_keys, created = ensure_items(
-        connection, {i for arrival in batch for i in arrival["items"]}
-    )
-    user_keys, rows = _count(connection, batch, 1), []
+def record_arrivals(connection: Connection, batch: Sequence[Arrival]) -> list[bool]:
+    item_keys = ensure_items(connection, {i for arrival in batch for i in arrival["items"]})
+    (user_keys, versions), rows = _count(connection, batch, 1), []
     for arrival in batch:
         time, item_ids, weights = arrival["timestamp"], arrival["items"], arrival.get("weights")
         event_id = arrival.get("event_id")
-        key = user_keys[arrival["user_id"]], identity.of_arrival(event_id, time, item_ids)
+        key, mark = user_keys[arrival["user_id"]], identity.of_arrival(event_id, time, item_ids)
         packed_items = struct.pack(f"<{len(item_ids)}i", *map(item_keys.get, item_ids))
         packed_weights = struct.pack(f"<{len(weights)}d", *weights) if weights else None
-        rows.append((*key, time, arrival.get("ended_at"), packed_items, packed_weights, event_id))
-    return Recorded(_append(connection, arrivals, batch, rows, user_keys), created)
+        ended_at, version = arrival.get("ended_at"), versions.get(key)
+        rows.append((key, mark, time, ended_at, packed_items, packed_weights, event_id, version))
+    return _append(connection, arrivals, batch, rows, user_keys)
 
 
-def _count(connection: Connection, sent: Iterable[Any], step: int) -> dict[str, int]:
-    """Add the rows to their users' counts, or take them off. Creates and locks the users too."""
+def _count(
+    connection: Connection, sent: Iterable[Any], step: int
+) -> tuple[dict[str, int], dict[int, int]]:
+    """Add the rows to their users' counts, or take them off. Creates and locks the users too.
+
+    Gives each user's key, and by key the version that those with a long log had before.
+    """
     totals: dict[str, tuple[str, int, int, int, int]] = {}
     for row in sent:
         user_id, n_events = row["user_id"], step * len(row["items"]) if "items" in row else step
@@ -68,9 +68,13 @@ def _count(connection: Connection, sent: Iterable[Any], step: int) -> dict[str, 
         else:
             n_rows, latest = old[1] + step, max(old[4], row["timestamp"])
             totals[user_id] = user_id, n_rows, n_rows, old[3] + n_events, latest
-    return dict(
-        insert_rows(connection, users, _COUNTS, [totals[u] for u in sorted(totals)], _ADD_COUNTS)
-    )
+    counted = insert_rows(connection, users, _COUNTS, sorted(totals.values()), _ADD_COUNTS)
+    keys, versions = {}, {}
+    for user_id, key, version, log_rows, n_events in counted:
+        keys[user_id] = key
+        if is_long(log_rows, n_events):
+            versions[key] = version - totals[user_id][1]
+    return keys, versions
 
 
 def _append(

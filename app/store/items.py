@@ -1,25 +1,22 @@
 """The catalogue."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Executable, func, or_, select, update
+from sqlalchemy import Connection, Executable, delete, func, insert, literal, or_, select, update
 
 from app import times
 from app.arrays import Ints
-from app.data.records import VECTOR_TYPE, InvalidRow, Item
+from app.data.items import ITEM_FIELDS, Item
+from app.data.records import VECTOR_TYPE, InvalidRow
 from app.store.database import AnyRow, Database
 from app.store.dialect import among, insert_rows, prepared, rows_as_json
-from app.store.tables import catalogue, items
+from app.store.tables import catalogue, items, replaced_vectors
 
-_DESCRIPTION = ("title", "categories", "vector")
-_BLANK: dict[str, Any] = dict.fromkeys((*_DESCRIPTION, "published_at", "expires_at")) | {
-    "posted": False,
-    "available": True,
-    "deleted": False,
-}
+_DESCRIPTION = [field.name for field in ITEM_FIELDS if field.describes]
+_BLANK = {field.name: field.blank for field in ITEM_FIELDS}
 
 
 def catalogue_state(connection: Connection) -> AnyRow:
@@ -40,11 +37,11 @@ def _keys(connection: Connection, item_ids: Collection[str]) -> dict[str, int]:
     return dict(connection.scalar(_keys_query(connection), {"ids": list(item_ids)}) or ())
 
 
-def ensure_items(connection: Connection, item_ids: set[str]) -> tuple[dict[str, int], bool]:
-    """The key of each id, and whether any item had to be created."""
+def ensure_items(connection: Connection, item_ids: set[str]) -> dict[str, int]:
+    """The key of each id, creating items as needed."""
     keys = _keys(connection, item_ids)
     if len(keys) == len(item_ids):
-        return keys, False
+        return keys
     state = _lock_catalogue(connection)
     keys |= _keys(connection, item_ids - keys.keys())  # another writer may have been first
     new = {id_: key for key, id_ in enumerate(sorted(item_ids - keys.keys()), state.item_count)}
@@ -55,42 +52,41 @@ def ensure_items(connection: Connection, item_ids: set[str]) -> tuple[dict[str, 
     connection.execute(
         update(catalogue).values(version=version, content_version=version, item_count=count)
     )
-    return keys | new, True
+    return keys | new
 
 
 def upsert_items(connection: Connection, batch: Sequence[Item]) -> int:
     """Apply the rows in order, and count the distinct items."""
-    state = _lock_catalogue(connection)
-    version, count, described = state.version + 1, state.item_count, False
+    state, now = _lock_catalogue(connection), times.now()
+    version, count = state.version + 1, state.item_count
     named = among(connection, items.c.item_id, {item["item_id"] for item in batch})
-    rows = {row.item_id: row._asdict() for row in connection.execute(select(items).where(named))}
+    before = {row.item_id: row._asdict() for row in connection.execute(select(items).where(named))}
+    rows = dict(before)
     for item in batch:
-        row = rows.get(item["item_id"])
-        if row is None:
-            row = rows[item["item_id"]] = _BLANK | {"key": count, "created_at": times.now()}
+        if (row := rows.get(item["item_id"])) is None:
+            row = _BLANK | {"item_id": item["item_id"], "key": count, "created_at": now}
             count += 1
-        changes = _changes(item, was_deleted=row["deleted"])
-        described |= any(changes[name] != row[name] for name in _DESCRIPTION if name in changes)
-        # Only a file can say `deleted`.
-        row.update({"deleted": False} | changes, posted=True, version=version)
+        if row["deleted"]:  # posting brings it back, unless a file says `deleted` again
+            row = row | {"deleted": False, "available": True}
+        rows[item["item_id"]] = row | _as_stored(item) | {"posted": True, "version": version}
 
-    for row in rows.values():
-        row["categories"] = json.dumps(row["categories"]) if row["categories"] else None
     columns = items.columns.keys()
     replace = ", ".join(f"{name} = excluded.{name}" for name in columns[2:])
-    values = [[row[name] for name in columns] for row in rows.values()]
+    values = [[_for_driver(row[name]) for name in columns] for row in rows.values()]
     insert_rows(connection, items, columns, values, f"ON CONFLICT (key) DO UPDATE SET {replace}")
 
     dimensions = _common_dimensions(connection, batch, state.dimensions)
+    if dimensions != state.dimensions:
+        old = [(state.space, row["key"], row["vector"]) for row in before.values() if row["vector"]]
+        insert_rows(connection, replaced_vectors, replaced_vectors.columns.keys(), old)
+    is_news = any(_is_news(before.get(item_id), row, now) for item_id, row in rows.items())
+    is_any_offered = any(row["available"] and not row["deleted"] for row in rows.values())
     connection.execute(
         update(catalogue).values(
             version=version,
-            content_version=version
-            if described or count > state.item_count
-            else state.content_version,
+            content_version=version if is_news else state.content_version,
             item_count=count,
-            curated=state.curated
-            or any(row["available"] > row["deleted"] for row in rows.values()),
+            curated=state.curated or is_any_offered,
             dimensions=dimensions,
             space=state.space + (dimensions != state.dimensions),
         )
@@ -98,17 +94,46 @@ def upsert_items(connection: Connection, batch: Sequence[Item]) -> int:
     return len(rows)
 
 
-def _changes(item: Item, was_deleted: bool) -> dict[str, Any]:
-    changes: dict[str, Any] = dict(item)
-    if changes.get("vector") is not None:
-        changes["vector"] = np.array(changes["vector"], VECTOR_TYPE).tobytes()
-    if changes.get("title") == "":
-        changes["title"] = None
-    if "categories" in changes:
-        changes["categories"] = list(dict.fromkeys(changes["categories"] or ())) or None
-    if was_deleted or "available" in changes:
-        changes["available"] = changes.get("available") is not False
-    return changes
+def _as_stored(item: Item) -> dict[str, Any]:
+    """The fields that it names. Null, and empty text or lists, are blank."""
+    stored: dict[str, Any] = {}
+    for field in ITEM_FIELDS:
+        if field.name not in item:
+            continue
+        value = item[field.name]
+        if value in (None, "", []):
+            value = field.blank
+        elif field.kind == "numbers":
+            value = np.array(value, VECTOR_TYPE).tobytes()
+        elif field.kind == "texts":
+            value = list(dict.fromkeys(value))
+        stored[field.name] = value
+    return stored
+
+
+def _for_driver(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, list) else value
+
+
+def item_values(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored row's fields, with vectors as lists of numbers."""
+    values = {field.name: row[field.name] for field in ITEM_FIELDS}
+    for field in ITEM_FIELDS:
+        if field.kind == "numbers" and values[field.name] is not None:
+            values[field.name] = np.frombuffer(values[field.name], VECTOR_TYPE).tolist()
+    return values
+
+
+def _is_news(before: Mapping[str, Any] | None, after: Mapping[str, Any], now: int) -> bool:
+    """Whether the models have anything to learn. They may hold nothing on a retired item."""
+
+    def is_retired(row: Mapping[str, Any]) -> bool:
+        has_expired = row["expires_at"] is not None and row["expires_at"] <= now
+        return row["deleted"] or not row["available"] or has_expired
+
+    if before is None or any(before[name] != after[name] for name in _DESCRIPTION):
+        return True
+    return is_retired(before) and not is_retired(after)
 
 
 def _common_dimensions(connection: Connection, batch: Sequence[Item], before: int) -> int:
@@ -136,10 +161,10 @@ def supplied_dimensions(connection: Connection) -> int:
 def clear_vectors(connection: Connection) -> None:
     """Start a new vector space. Lists keep to the old one until it has been fitted."""
     state = _lock_catalogue(connection)
-    version = state.version + 1
-    connection.execute(
-        update(items).where(items.c.vector.is_not(None)).values(vector=None, version=version)
-    )
+    version, has_vector = state.version + 1, items.c.vector.is_not(None)
+    old = select(literal(state.space), items.c.key, items.c.vector).where(has_vector)
+    connection.execute(insert(replaced_vectors).from_select(replaced_vectors.columns.keys(), old))
+    connection.execute(update(items).where(has_vector).values(vector=None, version=version))
     changes = {
         "version": version,
         "content_version": version,
@@ -165,16 +190,35 @@ def read_item(connection: Connection, item_id: str) -> AnyRow | None:
     ).first()
 
 
-def items_since(connection: Connection, version: int, *columns: str) -> Sequence[AnyRow]:
-    """The chosen columns of the items changed after a catalogue version, in key order."""
+def items_since(connection: Connection, version: int, names: Sequence[str]) -> dict[str, list[Any]]:
+    """These columns of the items changed after a catalogue version, in the order of the first."""
     known = {**dict(items.c.items()), "has_vector": items.c.vector.is_not(None).label("has_vector")}
-    query = select(items.c.key, *(known[name] for name in columns)).where(items.c.version > version)
+    query = select(*(known[name] for name in names)).where(items.c.version > version)
     # Sorted here: an ORDER BY makes SQLite scan every item instead of using the version index.
-    return sorted(connection.execute(query), key=lambda row: row[0])
+    rows = sorted(connection.execute(query), key=lambda row: row[0])
+    return {name: [row[place] for row in rows] for place, name in enumerate(names)}
 
 
-def titles_of(connection: Connection, keys: list[int]) -> dict[int, str | None]:
-    query = select(items.c.key, items.c.title).where(among(connection, items.c.key, keys))
+def vectors_since(connection: Connection, version: int) -> dict[int, bytes | None]:
+    """Of the items changed after a catalogue version, by key."""
+    query = select(items.c.key, items.c.vector).where(items.c.version > version)
+    return dict(connection.execute(query).all())
+
+
+def vectors_of_replaced_space(connection: Connection, space: int) -> dict[int, bytes | None]:
+    query = select(*replaced_vectors.c["item_key", "vector"])
+    return dict(connection.execute(query.where(replaced_vectors.c.space == space)).all())
+
+
+def drop_replaced_vectors(connection: Connection, served_space: int) -> None:
+    connection.execute(delete(replaced_vectors).where(replaced_vectors.c.space < served_space))
+
+
+def titles_of(connection: Connection, keys: list[int] | None = None) -> dict[int, str]:
+    """Of these items or else all, where they have one."""
+    query = select(items.c.key, items.c.title).where(items.c.title.is_not(None))
+    if keys is not None:
+        query = query.where(among(connection, items.c.key, keys))
     return dict(connection.execute(query).all())
 
 

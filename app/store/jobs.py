@@ -14,7 +14,6 @@ from app.store.dialect import clock, end_if_stalled
 from app.store.tables import jobs
 
 LEASE_SECONDS, STALLED_SECONDS = 20, 10
-_SERVED = select(jobs.c.name, jobs.c.generation)
 
 
 class LeaseLost(Exception):
@@ -42,10 +41,13 @@ class Lease:
         ours = update(jobs).where(jobs.c.name == self.job, jobs.c.token == self.token)
         return connection.execute(ours.values(values)).rowcount == 1
 
-    def note(self, **values: Any) -> None:
-        with self.write() as connection:
-            if values:
-                self.set(connection, **values)
+    def fulfil(self, connection: Connection, ticket: int, error: str | None) -> None:
+        """The requests up to the ticket have been met, though perhaps not for every user."""
+        self.set(connection, answered=ticket, fulfilled=ticket, last_error=error)
+
+    def renew(self) -> None:
+        with self.write():
+            pass
 
     def release(self) -> None:
         with self.database.write() as connection:
@@ -75,5 +77,11 @@ def request_generation(database: Database, job: str) -> int:
         return connection.execute(asked.returning(jobs.c.requested)).scalar_one()
 
 
-def served_generations(connection: Connection) -> dict[str, int]:
-    return dict(connection.execute(_SERVED).all())
+def record_failure(connection: Connection, job: str, ticket: int, error: str) -> None:
+    """It answers the requests up to the ticket, so that they start no more runs."""
+    failed = update(jobs).where(jobs.c.name == job)
+    connection.execute(
+        failed.values(
+            answered=ticket, last_error=error, failures=jobs.c.failures + 1, failed_at=times.now()
+        )
+    )

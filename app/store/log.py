@@ -1,23 +1,82 @@
-"""Reads the log back as visits."""
+"""Reads the log back as arrays: whole, or only the end of a long one."""
 
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Executable, Table, case, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Select,
+    Table,
+    bindparam,
+    case,
+    func,
+    select,
+)
 
 from app import times
 from app.arrays import Ints, offsets_of
-from app.data.events import Arrivals, Events, VisitRules
-from app.data.visits import Visits, cut_visits
-from app.store.dialect import among, joined_columns, plain_rows, prepared, split_numbers
+from app.data.events import Arrivals, Events, type_code
+from app.data.history import WINDOW, Tail
+from app.data.log import Log
+from app.data.openings import FirstOpenings
+from app.data.recipe import VisitRules
+from app.store.dialect import (
+    among,
+    joined_columns,
+    plain_rows,
+    prepared,
+    split_lines,
+    split_numbers,
+)
 from app.store.tables import arrivals, events, users
 
+TypeWeights = tuple[tuple[str, float], ...]
+AnySelect = Select[*tuple[Any, ...]]
 
-def read_visits(connection: Connection, user_keys: Ints, rules: VisitRules) -> Visits:
-    return cut_visits(
-        _read_events(connection, user_keys, rules.event_weights),
-        _read_arrivals(connection, user_keys),
+
+def is_long(log_rows: int, n_events: int) -> bool:
+    """From here on, a user's new rows are indexed by `user_version`. Most never pay for that."""
+    return log_rows > WINDOW or n_events > WINDOW
+
+
+def read_log(connection: Connection, user_keys: Ints, rules: VisitRules) -> Log:
+    keys, weights = user_keys.tolist(), _type_weights(rules)
+    return Log.of(
+        _read_events(connection, _events_query(connection, weights, False), keys=keys),
+        _read_arrivals(connection, _arrivals_query(connection, False), keys=keys),
         rules.gap,
+    )
+
+
+def read_tail(connection: Connection, user_key: int, rules: VisitRules) -> Tail:
+    """The database picks the latest events and the first on each item, and sends only those."""
+    weight, theirs = _weight(_type_weights(rules)), events.c.user_key == user_key
+    firsts = select(events.c.item_key, func.min(events.c.time)).where(theirs, weight > 0)
+    by_item = firsts.group_by(events.c.item_key).subquery()
+    [joined] = plain_rows(connection, joined_columns(connection, select(by_item)))
+    items, first_times = map(split_numbers, joined)
+    tail = Tail(user_key, Events.empty(), Arrivals.empty(), FirstOpenings.of(items, first_times))
+
+    parts = []
+    for kind in (weight > 0, weight <= 0):
+        newest_first = events.c.time.desc(), events.c.identity.desc()
+        latest = _event_rows(weight).where(theirs, kind).order_by(*newest_first).limit(WINDOW)
+        parts.append(
+            _read_events(connection, joined_columns(connection, select(latest.subquery())))
+        )
+    # An arrival's items are packed where SQL cannot look, so all of them are read.
+    every_arrival = _read_arrivals(connection, _arrivals_query(connection, False), keys=[user_key])
+    return tail.extended(Events.join(parts), every_arrival)
+
+
+def extend_tail(connection: Connection, tail: Tail, version: int, rules: VisitRules) -> Tail:
+    """With the rows added since the user had this version. None may have been deleted."""
+    new = {"keys": [tail.user_key], "version": version}
+    return tail.extended(
+        _read_events(connection, _events_query(connection, _type_weights(rules), True), **new),
+        _read_arrivals(connection, _arrivals_query(connection, True), **new),
     )
 
 
@@ -30,46 +89,77 @@ def newest_users(connection: Connection, most_events: int) -> Ints:
     return keys[offsets_of(counts)[:-1] < most_events]
 
 
-def _joined(connection: Connection, table: Table, *columns: ColumnElement[Any]) -> Executable:
+def _type_weights(rules: VisitRules) -> TypeWeights:
+    return tuple(rules.event_weights.items())
+
+
+def _weight(type_weights: TypeWeights) -> ColumnElement[float]:
+    return func.coalesce(events.c.weight, case(dict(type_weights), value=events.c.event_type), 1)
+
+
+def _event_rows(weight: ColumnElement[float]) -> AnySelect:
+    return select(
+        *events.c["user_key", "identity", "time", "item_key"],
+        func.coalesce(events.c.event_type, ""),
+        weight,
+        func.coalesce(events.c.duration, 0),
+    )
+
+
+def _of_users(connection: Connection, table: Table, rows: AnySelect, only_new: bool) -> Executable:
+    rows = rows.where(among(connection, table.c.user_key, "keys"))
+    if only_new:
+        rows = rows.where(table.c.user_version >= bindparam("version"))
     # Identity order settles ties in time the same way whatever order the rows arrived in.
-    rows = select(table.c.user_key, table.c.time, *columns)
-    return joined_columns(
-        connection, rows.where(among(connection, table.c.user_key, "keys")), *table.primary_key
-    )
+    return joined_columns(connection, rows, *table.primary_key)
 
 
 @prepared
-def _events_query(connection: Connection, *type_weights: tuple[str, float]) -> Executable:
-    by_type = [case(dict(type_weights), value=events.c.event_type)] if type_weights else []
-    weight = func.coalesce(events.c.weight, *by_type, 1)
-    duration = func.coalesce(events.c.duration, 0)
-    return _joined(connection, events, events.c.item_key, weight, duration)
+def _events_query(connection: Connection, type_weights: TypeWeights, only_new: bool) -> Executable:
+    return _of_users(connection, events, _event_rows(_weight(type_weights)), only_new)
 
 
 @prepared
-def _arrivals_query(connection: Connection) -> Executable:
-    items, weights = arrivals.c.item_keys, arrivals.c.weights
-    duration = func.coalesce(arrivals.c.ended_at - arrivals.c.time, 0)
-    sizes = func.length(items), func.coalesce(func.length(weights), 0)
-    return _joined(connection, arrivals, duration, *sizes, items, weights)
-
-
-def _read_events(connection: Connection, user_keys: Ints, type_weights: dict[str, float]) -> Events:
-    query = _events_query(connection, *type_weights.items())
-    [columns] = plain_rows(connection, query, keys=user_keys.tolist())
-    keys, starts, items = map(split_numbers, columns[:3])
-    weights, durations = (split_numbers(text, float) for text in columns[3:])
-    ends = starts + np.rint(durations * times.SECOND).astype(np.int64)
-    return Events(*(own[weights > 0] for own in (keys, starts, ends, items, weights)))
-
-
-def _read_arrivals(connection: Connection, user_keys: Ints) -> Arrivals:
-    [columns] = plain_rows(connection, _arrivals_query(connection), keys=user_keys.tolist())
-    keys, starts, durations, item_bytes, weight_bytes = map(split_numbers, columns[:5])
-    items, given = (
-        np.frombuffer(packed or b"", kind)
-        for packed, kind in zip(columns[5:], ("<i4", "<f8"), strict=True)
+def _arrivals_query(connection: Connection, only_new: bool) -> Executable:
+    rows = select(
+        *arrivals.c["user_key", "identity", "time"],
+        func.coalesce(arrivals.c.ended_at - arrivals.c.time, 0),
+        func.length(arrivals.c.item_keys),
+        func.coalesce(func.length(arrivals.c.weights), 0),
+        *arrivals.c["item_keys", "weights"],
     )
-    counts, weights = item_bytes // items.itemsize, np.ones(len(items))
-    weights[np.repeat(weight_bytes > 0, counts)] = given
-    return Arrivals(keys, starts, starts + durations, offsets_of(counts), items, weights)
+    return _of_users(connection, arrivals, rows, only_new)
+
+
+def _read_events(connection: Connection, query: Executable, **parameters: Any) -> Events:
+    [(keys, identities, starts, items, types, weights, seconds)] = plain_rows(
+        connection, query, **parameters
+    )
+    starts, names = split_numbers(starts), split_lines(types)
+    codes = {name: type_code(name) for name in set(names)}
+    return Events(
+        users=split_numbers(keys),
+        identities=split_numbers(identities),
+        starts=starts,
+        ends=starts + np.rint(split_numbers(seconds, float) * times.SECOND).astype(np.int64),
+        items=split_numbers(items),
+        types=np.fromiter(map(codes.__getitem__, names), np.int64, len(names)),
+        weights=split_numbers(weights, float),
+    )
+
+
+def _read_arrivals(connection: Connection, query: Executable, **parameters: Any) -> Arrivals:
+    [(*numbers, packed_items, packed_weights)] = plain_rows(connection, query, **parameters)
+    keys, identities, starts, durations, item_bytes, weight_bytes = map(split_numbers, numbers)
+    items = np.frombuffer(packed_items or b"", "<i4")
+    sizes, weights = item_bytes // items.itemsize, np.ones(len(items))
+    weights[np.repeat(weight_bytes > 0, sizes)] = np.frombuffer(packed_weights or b"", "<f8")
+    return Arrivals(
+        users=keys,
+        identities=identities,
+        starts=starts,
+        ends=starts + durations,
+        item_offsets=offsets_of(sizes),
+        items=items,
+        weights=weights,
+    )

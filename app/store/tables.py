@@ -18,6 +18,8 @@ from sqlalchemy import (
     text,
 )
 
+from app.data.items import ITEM_FIELDS, ItemField
+
 metadata = MetaData()
 
 # PostgreSQL must sort ids as Python does, so that every writer locks rows in one order.
@@ -37,9 +39,22 @@ def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
     return Column(name, kind, primary_key=True, autoincrement=False)
 
 
-def _index_where_set(name: str) -> Index:
-    is_set = text(f"{name} IS NOT NULL")
-    return Index(f"ix_users_{name}", name, sqlite_where=is_set, postgresql_where=is_set)
+def _index_where_set(table: str, *names: str) -> Index:
+    """Of the rows in which the last of these columns is not null."""
+    is_set = text(f"{names[-1]} IS NOT NULL")
+    return Index(f"ix_{table}_{names[-1]}", *names, sqlite_where=is_set, postgresql_where=is_set)
+
+
+def _item_column(field: ItemField) -> Column[Any]:
+    if field.kind == "flag":
+        return _flag(field.name, bool(field.blank))
+    types: dict[str, Any] = {
+        "text": Text,
+        "texts": JSON(none_as_null=True),
+        "numbers": LargeBinary,  # float32
+        "time": BigInteger,
+    }
+    return Column(field.name, types[field.kind])
 
 
 # One row. Writers of items lock it, so catalogue versions commit in order.
@@ -63,13 +78,16 @@ items = Table(
     Column("version", BigInteger, nullable=False, index=True),
     Column("created_at", BigInteger, nullable=False),
     _flag("posted", False),
-    _flag("available", True),
-    _flag("deleted", False),
-    Column("published_at", BigInteger),
-    Column("expires_at", BigInteger),
-    Column("title", Text),
-    Column("categories", JSON(none_as_null=True)),
-    Column("vector", LargeBinary),  # float32
+    *map(_item_column, ITEM_FIELDS),
+)
+
+# The supplied vectors of a space that has been replaced, until lists have moved on from it.
+replaced_vectors = Table(
+    "replaced_vectors",
+    metadata,
+    _key("space"),
+    _key("item_key"),
+    Column("vector", LargeBinary, nullable=False),
 )
 
 users = Table(
@@ -95,8 +113,8 @@ users = Table(
         sqlite_where=text("pending = 1"),
         postgresql_where=text("pending"),
     ),
-    _index_where_set("group_id"),
-    _index_where_set("assigned_at"),
+    _index_where_set("users", "group_id"),
+    _index_where_set("users", "assigned_at"),
     sqlite_autoincrement=True,
 )
 
@@ -111,6 +129,9 @@ events = Table(
     Column("weight", Double),
     Column("duration", Double),  # seconds
     Column("event_id", Text),
+    # In a long log, the user's version before the write, so that a reader can find what is new.
+    Column("user_version", BigInteger),
+    _index_where_set("events", "user_key", "user_version"),
     sqlite_with_rowid=False,
 )
 
@@ -124,6 +145,8 @@ arrivals = Table(
     Column("item_keys", LargeBinary, nullable=False),  # int32
     Column("weights", LargeBinary),  # float64
     Column("event_id", Text),
+    Column("user_version", BigInteger),  # as in events
+    _index_where_set("arrivals", "user_key", "user_version"),
     sqlite_with_rowid=False,
 )
 
@@ -143,14 +166,19 @@ jobs = Table(
     _counter("generation"),  # the one being served; 0 for none
     Column("last_refit_at", BigInteger),
     Column("last_error", Text),
+    _counter("failures"),  # runs in a row, since it last published
+    _counter("failed_at"),
 )
+
+# The settings that processes share: a JSON object for each of the kinds in settings.py.
+settings = Table("settings", metadata, _key("kind", Text), Column("named", Text, nullable=False))
 
 generations = Table(
     "generations",
     metadata,
     Column("id", _RowId, primary_key=True),
     Column("job", Text, nullable=False),
-    Column("recipe", Text, nullable=False),  # the settings it was fitted under
+    Column("recipe", Text, nullable=False),  # JSON: the settings it was fitted under
     _counter("started_at"),
     _counter("published_at"),
     _counter("catalogue_version"),
@@ -160,12 +188,14 @@ generations = Table(
     sqlite_autoincrement=True,
 )
 
-# A generation's arrays: one .npz file, cut into parts.
-generation_parts = Table(
-    "generation_parts",
+# What a generation holds: a file of arrays for each model and report, cut into parts.
+artefacts = Table(
+    "artefacts",
     metadata,
     _key("generation"),
+    _key("name", Text),
     _key("part", Integer),
+    Column("format", Integer, nullable=False),
     Column("data", LargeBinary, nullable=False),
 )
 
@@ -176,6 +206,6 @@ fits = Table(
     _key("generation"),
     Column("version", BigInteger, nullable=False),  # the user's version when the fit read them
     Column("fitted_at", BigInteger, nullable=False),
-    Column("model", LargeBinary),  # see generation.py; null where there was nothing to fit
+    Column("model", LargeBinary),  # see UserModel; null where there was nothing to fit
     sqlite_with_rowid=False,
 )

@@ -3,14 +3,24 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
-from sqlalchemy import Connection, Executable, bindparam, case, delete, func, select, update
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Connection,
+    Executable,
+    bindparam,
+    case,
+    delete,
+    func,
+    select,
+    update,
+)
 
-from app.arrays import Ints
+from app.data.circles import circle_count
 from app.data.records import User
 from app.store.assignments import assign_by_caller
 from app.store.database import AnyRow
-from app.store.dialect import among, insert_rows, prepared, rows_as_json
+from app.store.dialect import among, insert_rows, prepared
 from app.store.tables import arrivals, events, fits, generations, users
 
 _ONE_USER = select(users).where(users.c.user_id == bindparam("user_id"))
@@ -44,19 +54,6 @@ def read_users(connection: Connection, user_ids: Collection[str]) -> Sequence[An
     ).all()
 
 
-@prepared
-def _columns_query(connection: Connection, *names: str) -> Executable:
-    rows = select(users.c.user_id, *users.c[names]).where(among(connection, users.c.user_id, "ids"))
-    return rows_as_json(connection, rows)
-
-
-def read_columns(
-    connection: Connection, user_ids: Collection[str], names: tuple[str, ...]
-) -> dict[str, tuple[Any, ...]]:
-    rows = connection.scalar(_columns_query(connection, *names), {"ids": list(user_ids)})
-    return {row[0]: tuple(row[1:]) for row in rows or ()}
-
-
 def read_user(connection: Connection, user_id: str) -> AnyRow | None:
     return connection.execute(_ONE_USER, {"user_id": user_id}).first()
 
@@ -86,26 +83,59 @@ def latest_users(connection: Connection, count: int) -> Sequence[str]:
     return connection.scalars(active.order_by(users.c.last_event_at.desc()).limit(count)).all()
 
 
-def count_active_members(connection: Connection, group_id: str) -> int:
-    query = select(func.count()).where(users.c.group_id == group_id, users.c.log_rows > 0)
-    return connection.execute(query).scalar_one()
+def lock_existing(connection: Connection, user_ids: Collection[str]) -> Sequence[str]:
+    """Those who have not been erased, and cannot be until the commit."""
+    chosen = select(users.c.user_id).where(among(connection, users.c.user_id, user_ids))
+    return connection.scalars(chosen.order_by(users.c.user_id).with_for_update()).all()
 
 
-def active_members(
-    connection: Connection, group_id: str, circles: int, key: int
-) -> list[tuple[int, int]]:
-    """Keys and versions of the group's members who are dealt into the same circle as `key`."""
-    query = select(users.c.key, users.c.version).where(
-        users.c.group_id == group_id, users.c.log_rows > 0, users.c.key % circles == key % circles
-    )
-    return [(key, version) for key, version in connection.execute(query)]
+def user_ids_after(connection: Connection, user_id: str, count: int) -> Sequence[str]:
+    later = select(users.c.user_id).where(users.c.user_id > user_id)
+    return connection.scalars(later.order_by(users.c.user_id).limit(count)).all()
 
 
-def group_numbers(connection: Connection, user_keys: Ints) -> Ints:
-    """A number for each of these users' groups, or -1."""
+def fit_columns(generation: int | BindParameter[int]) -> list[ColumnElement[Any]]:
+    """The `model` and `fitted_at` of each user's fit, in a query on the users."""
+    # Not a join: PostgreSQL expects a new generation to have one row, and plans a quadratic one.
+    their_fit = (fits.c.user_key == users.c.key) & (fits.c.generation == generation)
+    columns = fits.c["model", "fitted_at"]
+    return [select(c).where(their_fit).scalar_subquery().label(c.name) for c in columns]
+
+
+@prepared
+def _with_fits_query(connection: Connection) -> Executable:
+    named = among(connection, users.c.user_id, "ids")
+    return select(users, *fit_columns(bindparam("generation"))).where(named)
+
+
+def users_with_fits(
+    connection: Connection, user_ids: Sequence[str], generation: int
+) -> dict[str, AnyRow]:
+    parameters = {"ids": list(user_ids), "generation": generation}
+    return {
+        row.user_id: row for row in connection.execute(_with_fits_query(connection), parameters)
+    }
+
+
+_IN_GROUP = (users.c.group_id == bindparam("group_id")) & (users.c.log_rows > 0)
+_GROUP_SIZE = select(func.count()).where(_IN_GROUP)
+_CIRCLE = select(*users.c["key", "version", "log_rows", "events"]).where(
+    _IN_GROUP, users.c.key % bindparam("circles") == bindparam("circle")
+)
+
+
+def circle_of(connection: Connection, group_id: str, user_key: int) -> Sequence[AnyRow]:
+    """The group's members who have a log and are dealt into the same circle as this user."""
+    size = connection.execute(_GROUP_SIZE, {"group_id": group_id}).scalar_one()
+    circles = int(circle_count(size))
+    parameters = {"group_id": group_id, "circles": circles, "circle": user_key % circles}
+    return connection.execute(_CIRCLE, parameters).all()
+
+
+def group_numbers(connection: Connection) -> dict[int, int]:
+    """By the key of each user who has a group, a number for it."""
     grouped = select(users.c.key, users.c.group_id).where(users.c.group_id.is_not(None))
     numbers: dict[str, int] = {}
-    by_key = {
+    return {
         key: numbers.setdefault(name, len(numbers)) for key, name in connection.execute(grouped)
     }
-    return np.array([by_key.get(key, -1) for key in user_keys.tolist()], np.int64)

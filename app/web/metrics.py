@@ -14,16 +14,18 @@ from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import job_state
 from app.store.status import totals
 
-_OWN = CollectorRegistry()
+_REGISTRY = CollectorRegistry()
 LATENCY = Histogram(
     "system2_request_seconds",
     "Time to answer a request",
     ["route", "status"],
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
-    registry=_OWN,
+    registry=_REGISTRY,
 )
-ROWS_STORED = Counter("system2_rows_stored", "Rows stored over HTTP", ["kind"], registry=_OWN)
-LISTS = Counter("system2_lists", "Lists served, by what produced them", ["source"], registry=_OWN)
+ROWS_STORED = Counter("system2_rows_stored", "Rows stored over HTTP", ["kind"], registry=_REGISTRY)
+LISTS = Counter(
+    "system2_lists", "Lists served, by what produced them", ["source"], registry=_REGISTRY
+)
 
 
 # Finding a labelled metric takes longer than counting in it.
@@ -55,7 +57,7 @@ class TimeRequests:
 
 
 def exposition(database: Database) -> bytes:
-    counters = _OWN
+    counters = _REGISTRY
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         MultiProcessCollector(counters := CollectorRegistry())
     gauges: dict[str, tuple[str, float]] = {"system2_database_up": ("The database answers", 0)}

@@ -4,9 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from app.data.catalogue import Filters
 from app.data.records import MAX_BATCH, Id, Name
-from app.recommend.objectives import Objective
+from app.recommend.request import ListRequest, Objective
 from app.serving.reports import Order, Subject
 
 MAX_LIST_LENGTH = 1_000
@@ -28,9 +27,8 @@ class ListParameters(Parameters):
     category: FilterValues = Field([], description="Only items in any of these.")
     exclude_category: FilterValues = []
 
-    @property
-    def filters(self) -> Filters:
-        return Filters(self.exclude, self.category, self.exclude_category, self.max_age_days)
+    def list_request(self) -> ListRequest:
+        return ListRequest(**dict(self))
 
 
 class OrderParameters(Parameters):
@@ -58,6 +56,10 @@ class RankRequest(OrderParameters):
     user_id: Id
     items: Annotated[list[Id], Field(max_length=MAX_BATCH, fail_fast=True)]
 
+    def list_request(self) -> ListRequest:
+        order = {name: getattr(self, name) for name in OrderParameters.model_fields}
+        return ListRequest(n=len(self.items), candidates=self.items, **order)
+
 
 class ReportParameters(Parameters):
     search: str = Field("", max_length=200, pattern=r"^[^\x00]*$")
@@ -76,6 +78,12 @@ class UserPageParameters(Parameters):
 
 class SessionParameters(Parameters):
     by: Literal["time", "content"] = "time"
+    n: int | None = Field(None, ge=1, le=10**9, description="Without it, all of them.")
+    offset: int = Field(0, ge=0, le=10**9)
+
+    @property
+    def page(self) -> slice:
+        return slice(self.offset, self.offset + self.n if self.n else None)
 
 
 class RefitParameters(Parameters):

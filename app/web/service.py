@@ -1,30 +1,21 @@
 """What the routes work with."""
 
-from dataclasses import dataclass
 from typing import TypeVar
 
 from fastapi import HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 
-from app.serving.appender import Appender
-from app.serving.memory import Memory
-from app.settings import Settings
-from app.store.database import Database
+from app.serving.service import Service
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Service:
-    settings: Settings
-    database: Database
-    memory: Memory
-    events: Appender
-    arrivals: Appender
-
-
 def service_of(request: Request) -> Service:
     return request.app.state.service
+
+
+def api_keys_of(request: Request) -> list[str]:
+    return request.app.state.api_keys
 
 
 def found(value: T | None, what: str) -> T:

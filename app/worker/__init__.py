@@ -1,1 +1,1 @@
-"""The background job: load, fit, publish."""
+"""The background jobs: when each runs, and in what steps."""

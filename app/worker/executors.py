@@ -1,20 +1,16 @@
-"""Where a generation's tasks run: on this process's threads, or on a Dask cluster."""
+"""Where a refit's tasks run: on this process's threads, or on a Dask cluster."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from uuid import uuid4
 
-from app.data.events import VisitRules
 from app.errors import OperatorError
-from app.models.device import choose_device, tune_process
-from app.store.database import Database
+from app.models.device import use_one_blas_thread
 
 if TYPE_CHECKING:
-    import torch
     from distributed import Client
 
 # Threads share Python's lock, and each holds a shard in memory. Beyond this, use Dask.
@@ -24,92 +20,71 @@ RETRIES, CONNECT_SECONDS, WORKER_SECONDS = 2, 10, 30
 T = TypeVar("T")
 
 
-class Site(NamedTuple):
-    """What a task has where it runs."""
+class Executor(Protocol):
+    def submit(self, task: Callable[..., T], /, **arguments: Any) -> Future[T]:
+        """A future among the arguments, or in a list among them, stands for its result.
 
-    database: Database
-    rules: VisitRules
-    device_setting: str | None
-
-    @property
-    def device(self) -> "torch.device":
-        return choose_device(self.device_setting)
-
-
-class Crew(Protocol):
-    def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
-        """Call task(site, *arguments), with each future among them replaced by its result."""
+        A task may run on another machine, and more than once.
+        """
 
     def check(self) -> None:
         """Raise if nobody is left to run the tasks."""
 
 
-class Fleet(Protocol):
-    def crew(self) -> AbstractContextManager[Crew]: ...
+OpenExecutor = Callable[[], AbstractContextManager[Executor]]
+
+
+@contextmanager
+def threads(count: int) -> Iterator[Executor]:
+    use_one_blas_thread()
+    pool = ThreadPoolExecutor(min(count, MOST_THREADS))
+    try:
+        yield _ThreadExecutor(pool)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass(frozen=True)
-class Threads:
-    site: Site
-    count: int
-
-    @contextmanager
-    def crew(self) -> Iterator[Crew]:
-        tune_process()
-        pool = ThreadPoolExecutor(min(self.count, MOST_THREADS))
-        try:
-            yield _ThreadCrew(self.site, pool)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-
-
-@dataclass(frozen=True)
-class _ThreadCrew:
-    site: Site
+class _ThreadExecutor:
     pool: ThreadPoolExecutor
 
-    def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
+    def submit(self, task: Callable[..., T], /, **arguments: Any) -> Future[T]:
         # Tasks start in order, so what one waits for is already running.
-        results = (own.result() if isinstance(own, Future) else own for own in arguments)
-        return self.pool.submit(lambda: task(self.site, *results))
+        return self.pool.submit(lambda: task(**{k: _resolved(v) for k, v in arguments.items()}))
 
     def check(self) -> None:
         pass
 
 
-@dataclass(frozen=True)
-class Cluster:
-    """Dask runs a task again if its worker dies, so each must be safe to repeat."""
+def _resolved(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return [_resolved(element) for element in argument]
+    return argument.result() if isinstance(argument, Future) else argument
 
-    address: str
-    database_url: str
-    rules: VisitRules
-    device: str | None
 
-    @contextmanager
-    def crew(self) -> Iterator[Crew]:
-        from distributed import Client
+@contextmanager
+def dask_cluster(address: str) -> Iterator[Executor]:
+    from distributed import Client
 
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except OSError:
+        raise OperatorError(f"no Dask scheduler answers at {address}") from None
+    with client:
         try:
-            client = Client(self.address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except OSError:
-            raise OperatorError(f"no Dask scheduler answers at {self.address}") from None
-        with client:
-            try:
-                yield _ClusterCrew(self, client)
-            except CancelledError:
-                raise OperatorError(f"lost the Dask scheduler at {self.address}") from None
+            yield _DaskExecutor(client)
+        except CancelledError:
+            raise OperatorError(f"lost the Dask scheduler at {address}") from None
 
 
 @dataclass(frozen=True)
-class _ClusterCrew:
-    cluster: Cluster
+class _DaskExecutor:
     client: "Client"
 
-    def submit(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
+    def submit(self, task: Callable[..., T], /, **arguments: Any) -> Future[T]:
         submit: Any = self.client.submit  # its futures have the standard ones' methods
         key = f"{task.__name__}-{uuid4().hex}"  # Dask balances its workers by each name's durations
-        return submit(_on_worker, self.cluster, task, *arguments, key=key, retries=RETRIES)
+        return submit(_on_worker, task, key=key, retries=RETRIES, **arguments)
 
     def check(self) -> None:
         try:
@@ -118,9 +93,6 @@ class _ClusterCrew:
             raise OperatorError(f"Dask has had no workers for {WORKER_SECONDS} seconds") from None
 
 
-_database = cache(Database)
-
-
-def _on_worker(cluster: Cluster, task: Callable[..., T], *arguments: Any) -> T:
-    tune_process()
-    return task(Site(_database(cluster.database_url), cluster.rules, cluster.device), *arguments)
+def _on_worker(task: Callable[..., T], /, **arguments: Any) -> T:
+    use_one_blas_thread()
+    return task(**arguments)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from app.errors import OperatorError
 from app.store.database import UNAVAILABLE, Database, cause
-from app.store.jobs import LEASE_SECONDS, Lease, LeaseLost, claim, job_state
+from app.store.jobs import LEASE_SECONDS, Lease, LeaseLost, claim, job_state, record_failure
 
 POLL_SECONDS = 0.25
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1.0, 10.0
@@ -35,7 +35,7 @@ def holding(lease: Lease) -> Iterator[None]:
         with suppress(LeaseLost):
             while not done.wait(LEASE_SECONDS / 5):
                 with suppress(*UNAVAILABLE):
-                    lease.note()
+                    lease.renew()
 
     threading.Thread(target=renew, daemon=True).start()
     try:
@@ -46,7 +46,9 @@ def holding(lease: Lease) -> Iterator[None]:
         except (LeaseLost, *UNAVAILABLE):
             raise  # the request still stands, for this worker or the next
         except Exception as error:
-            lease.note(answered=ticket, last_error=f"{type(error).__name__}: {cause(error)}")
+            kind = "" if isinstance(error, OperatorError) else f"{type(error).__name__}: "
+            with lease.write() as connection:
+                record_failure(connection, lease.job, ticket, kind + cause(error))
             raise
     finally:
         done.set()

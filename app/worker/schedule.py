@@ -1,12 +1,15 @@
-"""When a new generation is worth its cost."""
+"""When a new generation, or a training of the transformer, is worth its cost."""
 
 from sqlalchemy import Connection
 
 from app import times
+from app.models.registry import GENERATION
+from app.models.transformer.model import Transformer
 from app.store.fits import pending_rows
-from app.store.generations import generation_facts, last_start
+from app.store.generations import generation_facts, has_artefact, recipe_of
 from app.store.items import catalogue_state
 from app.store.jobs import job_state
+from app.store.settings import stored_recipe
 
 GROWTH_AT_ONCE = 0.2
 GROWTH_AFTER_REST = 0.01
@@ -14,19 +17,23 @@ GROWTH_AFTER_REST = 0.01
 REST_FACTOR, SHORTEST_REST = 10, 2 * times.SECOND
 RETRY_AFTER = times.MINUTE
 LEAST_TRAINING_ROWS, TRAINING_REST_FACTOR, SETTLING = 2_000, 3, 10 * times.SECOND
+TRAINING_ATTEMPTS = 3  # then one a day, since the quick model serves meanwhile
 
 
-def generation_is_due(connection: Connection, recipe: str | None, now: int) -> bool:
-    """`recipe` describes the settings that the generation must have been fitted under, if any."""
+def generation_is_due(connection: Connection, now: int) -> bool:
     job, catalogue = job_state(connection, "returns"), catalogue_state(connection)
-    served, pending = generation_facts(connection, job.generation), pending_rows(connection)
     if job.requested > job.answered:
         return True
-    if job.requested > job.fulfilled:  # it failed, and whoever asked may not have waited to hear
-        return now >= last_start(connection, "returns") + RETRY_AFTER
+    if job.failures:
+        return bool(now >= job.failed_at + RETRY_AFTER)
+    served, pending = generation_facts(connection, job.generation), pending_rows(connection)
     if served is None:
         return pending > 0 or catalogue.item_count > 0
-    if recipe not in (None, served.recipe) or catalogue.space != served.space:
+    if (
+        catalogue.space != served.space
+        or not stored_recipe(connection).gives_same_generation(recipe_of(served))
+        or not all(has_artefact(connection, served.id, kind) for kind in GENERATION)
+    ):
         return True
 
     growth = (served.later_rows + pending) / max(served.log_rows, 1)
@@ -44,11 +51,19 @@ def training_is_due(connection: Connection, now: int) -> bool:
     job, returns = job_state(connection, "next"), job_state(connection, "returns")
     if job.requested > job.answered:
         return True
+    if job.failures:
+        wait = RETRY_AFTER if job.failures < TRAINING_ATTEMPTS else times.DAY
+        return bool(now >= job.failed_at + wait)
+    trained = generation_facts(connection, job.generation)
+    if trained and not (
+        stored_recipe(connection).gives_same_transformer(recipe_of(trained))
+        and has_artefact(connection, trained.id, Transformer)
+    ):
+        return True
     # The returns job keeps count of the log.
     log = generation_facts(connection, returns.generation)
     if log is None or log.log_rows < LEAST_TRAINING_ROWS:
         return False
-    trained = generation_facts(connection, job.generation)
     if trained is None:
         return bool(pending_rows(connection) < GROWTH_AFTER_REST * log.log_rows)  # no bulk load
     growth = (abs(log.log_rows - trained.log_rows) + trained.later_rows) / max(trained.log_rows, 1)

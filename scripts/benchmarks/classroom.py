@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import numpy as np
 
-from app.analysis.evaluation.rivals import plain_rivals
+from app.simulation.corpus import corpus_of
 from app.simulation.play import days_for, play
 from app.simulation.worlds import in_classes, make_world
 from benchmarks.nextitem import Contest
@@ -18,11 +18,7 @@ def run(options: Namespace) -> None:
         world = in_classes(make_world("null", PUPILS, BOOKS, rng), rng, pace)
         traffic = play(world, days_for(world, VISITS), rng)
         print(f"\n{7 * len(traffic.items) / traffic.days / PUPILS:.1f} picks a pupil a week\n")
-        visits, books = traffic.visits(), np.arange(BOOKS)
-        assert world.groups is not None
-        groups = world.groups[visits.user_keys]
-        contest = Contest(visits, np.full(BOOKS, -1), world.item_vectors.astype("f"), books)
+        contest = Contest(corpus_of(world, traffic.visits()))
         contest.header()
-        contest.groupings(groups)
-        for name, scorer in plain_rivals(contest.replay(groups), contest.earlier, BOOKS).items():
-            contest.row(name, contest.ranks(scorer))
+        contest.groupings()
+        contest.rivals()

@@ -6,6 +6,7 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,13 +15,14 @@ from distributed import Client, LocalCluster
 
 from app import times
 from app.arrays import Floats
-from app.serving.snapshot import Snapshot, refreshed
-from app.settings import Settings
+from app.models.returns.user_model import UserModels
 from app.store.database import Database
 from app.store.dump import dump_fits
 from app.store.jobs import claim
 from app.store.migrate import open_database
-from app.worker.executors import Cluster, Fleet, Site, Threads
+from app.store.settings import store_values
+from app.store.snapshot import Snapshot, refreshed
+from app.worker.executors import dask_cluster, threads
 from app.worker.loop import holding
 from app.worker.returns import ReturnsJob
 from benchmarks.postgres import throw_away_postgres
@@ -37,14 +39,13 @@ class Timing(NamedTuple):
 
 
 def generation(
-    database: Database, estimator: str, fleet: Fleet | None = None, victim: int | None = None
+    database: Database, estimator: str, address: str | None = None, victim: int | None = None
 ) -> Timing:
-    """On one thread if there is no fleet. `victim` is killed after the first shard's fit."""
-    site = Site(database, Settings().visit_rules, "cpu")
-    job, victims = (
-        ReturnsJob(site, estimator, fleet or Threads(site, 1)),
-        [victim] if victim else [],
-    )
+    """On one thread if no scheduler is named. `victim` is killed after the first shard's fit."""
+    with database.write() as connection:
+        store_values(connection, "recipe", {"estimator": estimator})
+    open_executor = partial(dask_cluster, address) if address else partial(threads, 1)
+    job, victims = ReturnsJob(database, "cpu", open_executor), [victim] if victim else []
 
     def progress(stage: str, done: int, total: int) -> None:
         if stage == "fitting" and done and victims:
@@ -57,15 +58,15 @@ def generation(
     assert not victims
     with database.read() as connection:
         snapshot = refreshed(Snapshot(), connection)
-        assert snapshot.generation and snapshot.published_at
-        stored = dump_fits(connection, snapshot.generation_id, None)
-        vectors = [snapshot.generation.user_model(model)["vectors"] for _, model, _ in stored]
-    return Timing((snapshot.published_at - started) / times.SECOND, np.array(vectors))
+        assert snapshot.generation
+        stored = [fit for _, fit, _ in dump_fits(connection, snapshot.generation.id, None)]
+    models = UserModels.from_bytes(stored, snapshot.catalogue.vectors.dimensions)
+    return Timing((snapshot.generation.published_at - started) / times.SECOND, models.vectors)
 
 
 @contextmanager
-def local_cluster(url: str, n_workers: int) -> Iterator[tuple[Cluster, int]]:
-    """With the process id of one of its workers."""
+def local_cluster(n_workers: int) -> Iterator[tuple[str, int]]:
+    """Its address, and the process id of one of its workers."""
     with (
         LocalCluster(
             n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
@@ -73,20 +74,20 @@ def local_cluster(url: str, n_workers: int) -> Iterator[tuple[Cluster, int]]:
         Client(local) as client,
     ):
         pid, *_ = client.run(os.getpid).values()
-        yield Cluster(local.scheduler_address, url, Settings().visit_rules, "cpu"), pid
+        yield local.scheduler_address, pid
 
 
-def compare(database: Database, url: str, estimator: str) -> list[str]:
+def compare(database: Database, estimator: str) -> list[str]:
     timings = [alone := generation(database, estimator)]
     for n_workers in (1, 2):
-        with local_cluster(url, n_workers) as (fleet, pid):
-            generation(database, "pooled", fleet)  # as on workers that have been up a while
-            timings.append(generation(database, estimator, fleet))
+        with local_cluster(n_workers) as (address, pid):
+            generation(database, "pooled", address)  # as on workers that have been up a while
+            timings.append(generation(database, estimator, address))
             if n_workers == 2:
-                timings.append(generation(database, estimator, fleet, victim=pid))
-    difference = max(np.abs(own.vectors - alone.vectors).max() for own in timings)
+                timings.append(generation(database, estimator, address, victim=pid))
+    difference = max(np.abs(timing.vectors - alone.vectors).max() for timing in timings)
     gain = timings[1].seconds / timings[2].seconds
-    return [*(f"{own.seconds:.1f} s" for own in timings), f"{gain:.2f}×", f"{difference:.1g}"]
+    return [*(f"{timing.seconds:.1f} s" for timing in timings), f"{gain:.2f}×", f"{difference:.1g}"]
 
 
 def run(options: Namespace) -> None:
@@ -100,4 +101,4 @@ def run(options: Namespace) -> None:
                 with database.write() as connection:  # or the server does it during a timing
                     connection.exec_driver_sql("ANALYZE")
                 for estimator in estimators:
-                    row(f"{n_users:,}", estimator, *compare(database, url, estimator))
+                    row(f"{n_users:,}", estimator, *compare(database, estimator))

@@ -8,28 +8,29 @@ from dataclasses import replace
 import numpy as np
 
 from app import times
-from app.analysis.experiments import MEASURES, Experiment, compare_arms
+from app.analysis.experiments import MEASURES, compare_arms
 from app.analysis.tables import arms_table
 from app.cli.local import local_service
-from app.settings import Settings
+from app.data.recipe import Recipe
+from app.recommend.defaults import Experiment
 from app.simulation.client import Trial
 from app.simulation.loop import Policy, run_loop
 from app.store.assignments import read_assignments
-from app.store.log import read_visits
+from app.store.log import read_log
 from app.store.migrate import open_database
 
 SPLITS = 1_000
 
 
 def run(options: Namespace) -> None:
-    trial, rules = Trial("bait", 600, 120, 1_000, options.seed), Settings().visit_rules
+    trial, rules = Trial("bait", 600, 120, 1_000, options.seed), Recipe().visit_rules
     with tempfile.TemporaryDirectory() as scratch:
         url = f"sqlite:///{scratch}/trial.db"
         with local_service(url, log_level="warning") as service:
             run_loop(service.client, trial, (Policy("engagement"), Policy("utility", 0.2)))
         with closing(open_database(url)) as database, database.read() as connection:
             assigned = read_assignments(connection)
-            visits = read_visits(connection, assigned.user_keys, rules)
+            visits = read_log(connection, assigned.user_keys, rules).visits
     until = min(visits.newest, times.now())
     print(arms_table(compare_arms(assigned, visits, until, rules.gap)))
 

@@ -32,7 +32,12 @@ def run(options: Namespace) -> None:
                 tempfile.TemporaryDirectory() as scratch,
                 local_service(f"sqlite:///{scratch}/loop.db", log_level="warning") as service,
             ):
-                own = run_loop(service.client, trial, (policy,))[policy]
+                outcome = run_loop(service.client, trial, (policy,))[policy]
                 basis = call(service.client, "GET", "/status")["evidence"]["basis"]
-            figures = own.utility_per_visit, own.utility_per_day, own.visits_per_day, own.final_list
+            figures = (
+                outcome.utility_per_visit,
+                outcome.utility_per_day,
+                outcome.visits_per_day,
+                outcome.final_list,
+            )
             row(world, policy, *(f"{figure:.3f}" for figure in figures), basis)

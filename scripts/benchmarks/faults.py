@@ -43,13 +43,13 @@ def crowded_start(url: str) -> str:
 
 
 def kills(url: str, count: int) -> str:
-    chance = random.Random(0)
+    rng = random.Random(0)
     with closing(Cluster(url)) as cluster, closing(open_database(url)) as database:
         api, workers = cluster.start_api(), [cluster.run("worker") for _ in range(2)]
         with under_load(cluster) as load:
             wait_for(lambda: load.generations_seen)
             for number in range(count):
-                time.sleep(chance.uniform(0.1, 0.9))
+                time.sleep(rng.uniform(0.1, 0.9))
                 if number % 2 == 0:
                     api.kill()
                     api.wait()

@@ -63,7 +63,7 @@ def run(options: Namespace) -> None:
         histories = exact_histories(visits, n_users, options.seed)
         bare = replace(histories, contents=histories.contents[:, :0])
         fits: list[Callable[[], object]] = [partial(fit_intensify, histories)]
-        fits += [partial(fit_paper, own, cpu) for own in (histories, bare)]
+        fits += [partial(fit_paper, log, cpu) for log in (histories, bare)]
         peer, *ours = (len(histories.times) / cpu_seconds(fit) / 1000 for fit in fits)
 
         fitted = fit_paper(histories, cpu)

@@ -55,8 +55,8 @@ class Cluster:
         wait_for(lambda: self.client.get("/status").json().get("pending_users") == 0)
         for user in range(USERS):
             time.sleep(0 if user else 1)
-            own = self.client.get(f"/users/u{user}").json()
-            assert own["model"]["visits"] == own["visits"], f"u{user} is not fitted"
+            held = self.client.get(f"/users/u{user}").json()
+            assert held["model"]["visits"] == held["visits"], f"u{user} is not fitted"
 
     def close(self) -> None:
         for process in self._started:

@@ -9,17 +9,17 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from app.arrays import Ints
-from app.data.records import Event, Item, User
-from app.data.visits import Visits
-from app.models.descriptions import Descriptions
-from app.settings import Settings
+from app.data.items import PostedItem
+from app.data.recipe import Recipe
+from app.data.records import Event, User
+from app.models.corpus import Corpus
+from app.store.corpus import read_corpus
 from app.store.fits import active_users
 from app.store.ingest import record_events
 from app.store.items import upsert_items
 from app.store.migrate import open_database
-from app.store.users import group_numbers, upsert_users
-from app.worker.loading import load_visits, read_descriptions
+from app.store.snapshot import read_catalogue
+from app.store.users import upsert_users
 
 
 def log_folders(data: Path) -> list[Path]:
@@ -33,7 +33,7 @@ def _rows(file: Path) -> list[dict[str, str]]:
 
 def event_rows(folder: Path) -> list[dict[str, Any]]:
     return [
-        {"user_id": row["user_id"], "item_id": row["item_id"], "timestamp": int(row["timestamp"])}
+        {"user_id": row["user_id"], "item_id": row["item_id"], "timestamp": float(row["timestamp"])}
         for row in _rows(folder / "events.csv.gz")
     ]
 
@@ -47,22 +47,22 @@ def item_rows(folder: Path) -> list[dict[str, Any]]:
     return [
         {
             "item_id": row["item_id"],
-            "title": row["title"] or None,
-            "categories": [category for category in row["categories"].split("|") if category],
+            "title": row.get("title") or None,
+            "categories": [name for name in row.get("categories", "").split("|") if name],
         }
         for row in _rows(folder / "items.csv.gz")
     ]
 
 
-def load_log(folder: Path) -> tuple[Descriptions, Visits, Ints]:
-    """The log and its users' groups as the worker would see them, by way of a database."""
+def load_log(folder: Path) -> Corpus:
+    """The log as the worker would see them, by way of a database."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(open_database(f"sqlite:///{scratch}/log.db")) as database,
         database.write() as connection,
     ):
-        upsert_items(connection, TypeAdapter(list[Item]).validate_python(item_rows(folder)))
+        upsert_items(connection, TypeAdapter(list[PostedItem]).validate_python(item_rows(folder)))
         record_events(connection, TypeAdapter(list[Event]).validate_python(event_rows(folder)))
         upsert_users(connection, TypeAdapter(list[User]).validate_python(user_rows(folder)))
-        visits = load_visits(connection, active_users(connection), Settings().visit_rules)
-        return read_descriptions(connection), visits, group_numbers(connection, visits.user_keys)
+        catalogue, users = read_catalogue(connection), active_users(connection)
+        return read_corpus(connection, catalogue, Recipe(), users=users, device="cpu")

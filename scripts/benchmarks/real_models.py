@@ -6,85 +6,84 @@ from dataclasses import replace
 import numpy as np
 
 from app import times
-from app.analysis.evaluation.lists import baselines, unseen_hits
-from app.analysis.evaluation.objectives import fit_objectives
+from app.analysis.evaluation.fitting import Fitted
+from app.analysis.evaluation.lists import unseen_hits
 from app.analysis.evaluation.returns import held_out_returns
-from app.data.splits import before, split_time
-from app.data.visits import Visits, join
-from app.models.descriptions import Descriptions, place_items
+from app.data.splits import keep, split_time
+from app.data.vectors import Vectors
+from app.data.visits import join
+from app.models.corpus import Corpus
 from app.models.device import choose_device
-from app.models.returns.estimators import UserFitter, learn_estimator
-from app.settings import Settings
+from app.models.interface import Models
+from app.models.item_vectors.model import ItemVectors
+from app.models.returns.model import ReturnsModel
+from app.recommend.defaults import ListDefaults
 from benchmarks.logs import load_log, log_folders
 from benchmarks.table import header, row
 
-SETTINGS, CPU = Settings(), choose_device("cpu")
-GAP = SETTINGS.visit_rules.gap
+CPU = choose_device("cpu")
 
 
-def return_times(name: str, items: Descriptions, visits: Visits) -> None:
+def place_items(corpus: Corpus) -> tuple[Models, Vectors]:
+    models = Models(ItemVectors.fit(corpus, Models()))
+    return models, models.attach(corpus.catalogue).vectors
+
+
+def return_times(name: str, corpus: Corpus) -> None:
+    visits, gap = corpus.log.visits, corpus.recipe.visit_rules.gap
     moment = int(np.quantile(visits.starts, 0.75))
-    vectors = place_items(items, before(visits, moment), None)
-    if result := held_out_returns(visits, moment, vectors, GAP, CPU):
-        nats = {key: own.sum() / result.visits.sum() for key, own in result.log_likelihoods.items()}
+    models, vectors = place_items(corpus.before(moment))
+    if result := held_out_returns(visits, moment, vectors, gap, CPU):
+        nats = {
+            model: by_user.sum() / result.visits.sum()
+            for model, by_user in result.log_likelihoods.items()
+        }
         rivals = ("paper", "Poisson on the clock", "pooled without content")
         week = f"{result.expected_visits.sum():,.0f} / {result.actual_visits.sum():,.0f}"
-        population = learn_estimator(visits, vectors, True, GAP, CPU).population
-        found = (
-            f"{'returns' if population.basis_is_returns else 'taste'}, p = {population.chance:.2g}"
-        )
+        whole = ReturnsModel.fit(corpus, models)
+        found = f"{whole.basis}, p = {whole.p_value:.2g}"
         row(name, *(f"{nats['pooled'] - nats[rival]:+.3f}" for rival in rivals), week, found)
 
 
-def lists(name: str, items: Descriptions, visits: Visits) -> None:
-    moment = split_time(visits, 0.8)
-    earlier = before(visits, moment)
-    _, scorers = fit_objectives(items, earlier, True, GAP, SETTINGS.utility_weight, CPU)
-    chosen = baselines(earlier, len(items.id_ranks)) | {
-        key: scorers[key] for key in ("utility", "next", "balanced")
-    }
-    results = unseen_hits(visits, moment, chosen, items.id_ranks)
+def lists(name: str, corpus: Corpus) -> None:
+    """As served before a transformer has been trained, and then with any that is published."""
+    visits = corpus.log.visits
+    earlier = corpus.before(split_time(visits, 0.8))
+    results = unseen_hits(
+        Fitted.of(earlier), visits, ("utility", "next", "balanced"), ListDefaults()
+    )
+    with_transformer = Fitted.of(earlier, with_transformer=True)
+    results["served"] = unseen_hits(with_transformer, visits, ["balanced"], ListDefaults())[
+        "balanced"
+    ]
     shares = {key: result.hits.mean() for key, result in results.items()}
-    own = results["balanced"].lists
-    ratio = shares["balanced"] / max(shares["popular"], shares["trending"])
-    row(
-        name,
-        *(f"{share:.3f}" for share in shares.values()),
-        f"{ratio:.2f}×",
-        f"{len(set(own)):,} of {len(own):,}",
-    )
+    ratio = shares["served"] / max(shares["popular"], shares["trending"])
+    served = results["served"].lists
+    distinct = f"{len(set(served)):,} of {len(served):,}"
+    row(name, *(f"{share:.3f}" for share in shares.values()), f"{ratio:.2f}×", distinct)
 
 
-def live_event(name: str, items: Descriptions, visits: Visits) -> None:
+def live_event(name: str, corpus: Corpus) -> None:
+    visits = corpus.log.visits
     last = visits.take(np.array([len(visits) - 1]))
-    moved = {
-        part: getattr(last, part)[:1] * 0 + times.now() for part in ("starts", "ends", "item_times")
-    }
-    one = np.array([0, 1])
-    live = replace(
-        last,
-        user_keys=last.user_keys + 1,
-        offsets=one,
-        item_offsets=one,
-        posted=last.posted[:1],
-        items=last.items[:1],
-        weights=last.weights[:1],
-        **moved,
-    )
-    vectors = place_items(items, visits, None)
+    first = keep(last, np.arange(len(last.starts)) == 0, np.arange(len(last.items)) == 0)
+    now = np.array([times.now()])
+    live = replace(first, user_keys=first.user_keys + 1, starts=now, ends=now, item_times=now)
+    with_live = replace(corpus, log=replace(corpus.log, visits=join([visits, live])))
+    models, vectors = place_items(corpus)
     alone, followed = (
-        UserFitter(learn_estimator(log, vectors, True, GAP, CPU), vectors, CPU)(visits)
-        for log in (visits, join([visits, live]))
+        ReturnsModel.fit(log, models).fit_users(visits, vectors, "cpu")
+        for log in (corpus, with_live)
     )
     changes = (
-        np.abs(followed[key] / alone[key] - 1).mean()
-        for key in ("base_rate", "decays", "expected_visits")
+        np.abs(getattr(followed, field) / getattr(alone, field) - 1).mean()
+        for field in ("base_rate", "decays", "expected_visits")
     )
     row(name, *(f"{change:.1%}" for change in changes))
 
 
 def run(options: Namespace) -> None:
-    logs = [(folder.name, *load_log(folder)[:2]) for folder in log_folders(options.data)]
+    logs = [(folder.name, load_log(folder)) for folder in log_folders(options.data)]
     tables = {
         return_times: (
             "nats a visit over paper",
@@ -93,7 +92,16 @@ def run(options: Namespace) -> None:
             "week's visits expected / actual",
             "whole log's basis",
         ),
-        lists: ("popular", "trending", "utility", "next", "balanced", "ratio", "distinct lists"),
+        lists: (
+            "popular",
+            "trending",
+            "utility",
+            "next",
+            "balanced",
+            "with the transformer",
+            "ratio",
+            "distinct lists",
+        ),
         live_event: ("one event today moves base rates by", "decays by", "forecasts by"),
     }
     for measure, columns in tables.items():

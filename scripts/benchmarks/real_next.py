@@ -5,13 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from app.analysis.evaluation.rivals import plain_rivals
 from app.analysis.evaluation.sequence import choose_targets
 from app.arrays import Ints
-from app.data.sessions import labels_of
-from app.models.descriptions import place_items
 from benchmarks.logs import load_log, log_folders
-from benchmarks.nextitem import GAP, SETTINGS, Contest
+from benchmarks.nextitem import Contest
 from benchmarks.table import header, row
 
 LAST_ITEMS = 10
@@ -24,7 +21,7 @@ def peers(contest: Contest, folder: Path, name: str) -> None:
     np.savez(
         folder / f"{name}.split.npz",
         allow_pickle=False,
-        moment=contest.moment,
+        moment=contest.earlier.now,
         targets=events,
         **split,
     )
@@ -41,9 +38,9 @@ def peers(contest: Contest, folder: Path, name: str) -> None:
 
 def contexts(contest: Contest) -> None:
     """The quick model, shown only part of the history. No cut uses the target or anything later."""
-    openings, alone = contest.openings, np.full(len(contest.visits), -1)
-    by_content, by_time = (contest.replay(alone, kind).tokens for kind in ("content", "time"))
-    places, after_break = by_time.places, by_time.waits > GAP
+    openings, places = contest.openings, contest.openings.places
+    by_content, by_time = (contest.sequences({}, kind).tokens for kind in ("content", "time"))
+    after_break = by_time.waits > contest.corpus.recipe.visit_rules.gap
     lengths: dict[str, Ints] = {
         "content session": np.roll(by_content.session_lengths, 1),
         "time session": np.roll(by_time.session_lengths, 1) * ~after_break,
@@ -58,34 +55,26 @@ def contexts(contest: Contest) -> None:
     }
     header("context, hits@10", *regimes)
     chosen = [
-        choose_targets(openings, own & (openings.times >= contest.moment), 3_000)
-        for own in regimes.values()
+        choose_targets(openings, in_regime & (openings.times >= contest.earlier.now), 3_000)
+        for in_regime in regimes.values()
     ]
     for name, length in lengths.items():
 
         def scores(event: int, length: Ints = length) -> np.ndarray:
-            return contest.quick.log_chances(
-                openings.items[event - length[event] : event], len(contest.labels)
-            )
+            return contest.by_quick(openings.items[event - length[event] : event])
 
-        row(name, *(f"{own.hit_rate(contest.ranks(scores, own.events), 10):.3f}" for own in chosen))
+        rates = (targets.hit_rate(contest.ranks(scores, targets.events), 10) for targets in chosen)
+        row(name, *(f"{rate:.3f}" for rate in rates))
 
 
 def run(options: Namespace) -> None:
     for folder in log_folders(options.data):
         print(f"\n### {folder.name}\n")
-        items, visits, groups = load_log(folder)
-        contest = Contest(visits, items.first_categories, items.contents(), items.id_ranks)
-        vectors = place_items(items, contest.earlier, None)
-        contest.labels[:] = labels_of(contest.labels, vectors, items.topic_centres(vectors))
+        contest = Contest(load_log(folder))
         contest.header()
-        contest.groupings(groups)
-        other = "content" if SETTINGS.sessions == "time" else "time"
-        contest.row(f"`next`, sessions by {other}", *contest.served(groups, other))  # type: ignore[arg-type]
-        for name, scorer in plain_rivals(
-            contest.replay(groups), contest.earlier, len(vectors)
-        ).items():
-            contest.row(name, contest.ranks(scorer))
+        contest.groupings()
+        contest.row("`next`, sessions by time", *contest.served(contest.corpus.groups, "time"))
+        contest.rivals()
         if options.peers:
             peers(contest, options.peers, folder.name)
         print()

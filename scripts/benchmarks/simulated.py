@@ -7,9 +7,10 @@ import numpy as np
 from app import times
 from app.arrays import Floats, Ints, unit
 from app.data.splits import keep
+from app.data.vectors import Vectors
 from app.data.visits import Visits
 from app.models.device import choose_device
-from app.models.item_vectors.learn import content_sums
+from app.models.returns.contents import Contents
 from app.models.returns.estimators import UserFitter, learn_estimator
 from app.simulation.play import days_for, play
 from app.simulation.worlds import World, make_world
@@ -58,14 +59,14 @@ class Result:
 
 
 def estimate(world: World, visits: Visits, pooled: bool = True) -> Result:
-    cpu, vectors, users = choose_device("cpu"), world.item_vectors.astype("f"), visits.user_keys
-    estimator = learn_estimator(visits, vectors, pooled, 30 * times.MINUTE, cpu)
+    cpu, vectors, users = choose_device("cpu"), Vectors.of(world.item_vectors), visits.user_keys
+    estimator = learn_estimator(visits, vectors, pooled=pooled, gap=30 * times.MINUTE, device=cpu)
     models = UserFitter(estimator, vectors, cpu)(visits)
-    utility = models["vectors"][:, 1]
+    utility = models.vectors[:, 1]
     return Result(
-        world.score(utility, users),
-        world.score(unit(content_sums(visits, vectors)), users),
-        estimator.population.basis_is_returns,
-        float(models["utility_error"].mean()),
-        float(np.linalg.norm(utility - world.models.vectors[users, 1], axis=1).mean()),
+        score=world.score(utility, users),
+        taste_score=world.score(unit(Contents.of(visits, vectors).sums()), users),
+        claimed=estimator.population.basis_is_returns,
+        stated_error=float(models.utility_error.mean()),
+        true_error=float(np.linalg.norm(utility - world.models.vectors[users, 1], axis=1).mean()),
     )

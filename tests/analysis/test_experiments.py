@@ -5,13 +5,15 @@ import pytest
 from scipy.stats import binomtest
 
 from app import times
-from app.analysis.experiments import MEASURES, Assignments, Experiment, compare_arms
+from app.analysis.experiments import MEASURES, compare_arms
 from app.analysis.intervals import share
+from app.data.users import Assignments
+from app.recommend.defaults import Experiment
 from app.serving import reports
 from app.simulation.play import play
 from app.simulation.worlds import make_world
+from app.store import corpus
 from app.store.erasure import prune
-from app.worker import loading
 from tests.samples import DAY, START, event, shop
 
 
@@ -65,7 +67,7 @@ def test_requests_that_name_no_objective_are_split_stably_and_counted(start_serv
 @pytest.mark.parametrize("live_rows", [10**6, 0], ids=["live", "from the generation"])
 def test_those_who_never_came_back_count(service, monkeypatch, live_rows):
     monkeypatch.setattr(reports, "LIVE_COMPARISON_ROWS", live_rows)
-    monkeypatch.setattr(loading, "SHARD_ROWS", 60)
+    monkeypatch.setattr(corpus, "SHARD_ROWS", 60)
     service.post(
         "/users",
         [

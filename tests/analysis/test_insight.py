@@ -11,6 +11,8 @@ from playwright.sync_api import sync_playwright
 
 from app.analysis.timeline import timeline
 from app.cli.local import local_service
+from app.models.returns.model import ReturnsModel
+from app.serving.lookups import user_record
 from app.simulation.client import Trial, run_trial
 from tests.samples import DAY, START, event, shop
 from tests.shell import Shell
@@ -79,15 +81,14 @@ def test_explanations_add_up_to_the_score(start_service):
 def test_the_timeline_is_the_models_rate(service):
     shop(service)
     service.work()
-    snapshot, profile = service.memory.profile("ada", with_visits=True)
-    model, starts = profile.model, profile.visits.starts
-    line = timeline(profile.visits, model, snapshot.generation, snapshot.catalogue.vectors)
+    record = user_record(service.service, "ada")
+    model, starts, snapshot = record.model, record.visits.starts, record.snapshot
+    estimator = snapshot.models[ReturnsModel].estimator
+    line = timeline(record.visits, model, estimator, snapshot.catalogue.vectors)
     for moment, rates in zip(line.moments[::20], line.rates.T[::20], strict=True):
         ages = (moment - starts[starts < moment, None]) / 86_400e6
-        excited = (model["strengths"] * model["decays"] * np.exp(-model["decays"] * ages)).sum(
-            axis=0
-        )
-        assert rates == pytest.approx([model["base_rate"], *excited], rel=1e-4, abs=1e-9)
+        excited = (model.strengths * model.decays * np.exp(-model.decays * ages)).sum(axis=0)
+        assert rates == pytest.approx([model.base_rate, *excited], rel=1e-4, abs=1e-9)
 
 
 def test_evaluate_reports_in_three_forms_and_changes_nothing(bait, tmp_path, monkeypatch, capsys):

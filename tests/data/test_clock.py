@@ -14,8 +14,18 @@ GAP = 30 * MINUTE
 
 def one_user(starts, ends, posted):
     n, none = len(starts), np.zeros(0, int)
-    by_visit = np.array(starts), np.array(ends), np.array(posted), offsets_of(np.zeros(n, int))
-    return Visits(np.array([1]), np.array([0, n]), *by_visit, none, none, np.zeros(0))
+    return Visits(
+        user_keys=np.array([1]),
+        offsets=np.array([0, n]),
+        starts=np.array(starts),
+        ends=np.array(ends),
+        posted=np.array(posted),
+        item_offsets=offsets_of(np.zeros(n, int)),
+        items=none,
+        item_times=none,
+        types=none,
+        weights=np.zeros(0),
+    )
 
 
 def test_a_users_clock_stops_during_visits():

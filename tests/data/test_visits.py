@@ -15,11 +15,28 @@ spans = st.tuples(st.integers(1, 3), st.integers(0, 60), st.sampled_from([0, 0, 
 def cut(event_spans, arrival_spans):
     """Each row's item is its number: events from 0, arrivals from 100."""
     users, starts, lengths = np.array(event_spans, np.int64).reshape(-1, 3).T
-    events = Events(users, starts, starts + lengths, np.arange(len(users)), np.ones(len(users)))
+    numbers = np.arange(len(users))
+    events = Events(
+        users=users,
+        identities=numbers,
+        starts=starts,
+        ends=starts + lengths,
+        items=numbers,
+        types=numbers,
+        weights=np.ones(len(users)),
+    )
     users, starts, lengths = np.array(arrival_spans, np.int64).reshape(-1, 3).T
-    n = len(users)
-    items = np.arange(n + 1), 100 + np.arange(n), np.ones(n)
-    return cut_visits(events, Arrivals(users, starts, starts + lengths, *items), GAP)
+    numbers = np.arange(len(users))
+    arrivals = Arrivals(
+        users=users,
+        identities=numbers,
+        starts=starts,
+        ends=starts + lengths,
+        item_offsets=np.arange(len(users) + 1),
+        items=100 + numbers,
+        weights=np.ones(len(users)),
+    )
+    return cut_visits(events, arrivals, GAP)
 
 
 def listed(visits):
@@ -57,3 +74,4 @@ def test_taking_users_apart_and_joining_them_changes_nothing(event_spans):
     visits = cut(event_spans, [])
     parts = [visits.take(np.array([user])) for user in range(len(visits))]
     assert listed(join(parts)) == listed(visits)
+    assert join(parts).types.tolist() == visits.items.tolist()

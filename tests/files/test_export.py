@@ -129,7 +129,6 @@ def test_replacing_vectors_mixes_no_spaces(shell, service, vector):
         with pytest.raises(SystemExit, match="--replace-vectors"):
             shell.load("items", content)
     shell.load("items", content, "--replace-vectors")
-    service.memory.catch_up()
     assert service.get("/recommend/ada") == before
     assert service.work()
     assert len(service.get("/users/ada")["model"]["utility"]) == len(vector.split("|"))

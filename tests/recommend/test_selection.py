@@ -8,8 +8,6 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import chisquare
 
-from app.arrays import dot
-from app.data import catalogue
 from app.recommend.selection import best, draw
 
 
@@ -25,17 +23,17 @@ def test_the_best_are_those_of_a_full_sort(scores, count, random):
 
 def test_draws_follow_the_softmax_without_replacement():
     scores = np.array([0.9, 0.5, 0.1, -0.2])
-    chances = softmax(scores / 0.5)
+    shares = softmax(scores / 0.5)
     counts = Counter()
     for seed in range(4_000):
         (first, second), probabilities = draw(
             scores, np.arange(4), 2, 0.5, np.random.default_rng(seed)
         )
         counts[first, second] += 1
-        expected = [chances[first], chances[second] / (1 - chances[first])]
+        expected = [shares[first], shares[second] / (1 - shares[first])]
         assert probabilities == pytest.approx(expected)
     pairs = list(permutations(range(4), 2))
-    expected = [4_000 * chances[a] * chances[b] / (1 - chances[a]) for a, b in pairs]
+    expected = [4_000 * shares[a] * shares[b] / (1 - shares[a]) for a, b in pairs]
     assert chisquare([counts[pair] for pair in pairs], expected).pvalue > 0.01
 
 
@@ -47,20 +45,3 @@ def test_extreme_temperatures_give_exact_probabilities(temperature, expected):
         np.array([0.1, 0.9, -0.4]), np.arange(3), 3, temperature, np.random.default_rng(0)
     )
     assert probabilities == pytest.approx(expected)
-
-
-def test_a_product_over_no_dimensions_is_zero():
-    stray = np.full(4, np.nan, np.float32)
-    vectors, direction = (
-        np.ndarray(shape, "f", stray, 0, strides)
-        for shape, strides in (((3, 0), (4, 4)), ((0,), (0,)))
-    )
-    assert dot(vectors, direction).tolist() == [0, 0, 0]
-
-
-def test_a_large_catalogue_is_scored_in_parts_that_keep_their_order(monkeypatch):
-    monkeypatch.setattr(catalogue, "CELLS_A_THREAD", 4)
-    monkeypatch.setattr(catalogue, "_THREADS", 3)
-    vectors = np.arange(22, dtype=np.float32).reshape(11, 2)
-    scores = catalogue.Catalogue(vectors=vectors).products(np.float32([2, -1]))
-    assert scores.tolist() == [2 * item - 1 for item in range(11)]

@@ -42,7 +42,8 @@ def test_an_older_database_opens_whole(database_url, start_service, file):
         schema.reflect(connection, only=lambda name, _: name != VERSION_TABLE)
         for name, table in schema.tables.items():
             connection.execute(table.delete())
-            connection.execute(table.insert(), frozen["tables"][name])
+            if rows := frozen["tables"][name]:
+                connection.execute(table.insert(), rows)
 
     service = start_service()
     for path, reply in frozen["replies"].items():

@@ -12,7 +12,7 @@ from app.errors import OperatorError
 from app.store import identity
 from app.store.database import Database
 from app.store.ingest import record_events
-from app.store.log import read_visits
+from app.store.log import read_log
 from app.store.migrate import HEAD, MIGRATIONS, VERSION_TABLE, open_database
 from app.store.status import totals
 from app.store.tables import metadata
@@ -50,7 +50,7 @@ def test_racing_writers_store_each_row_once(database_url):
         with closing(Database(database_url)) as database:
             for start in range(0, len(rows), 20):
                 with database.write() as connection:
-                    stored += sum(record_events(connection, shuffled[start : start + 20]).stored)
+                    stored += sum(record_events(connection, shuffled[start : start + 20]))
         return stored
 
     with ThreadPoolExecutor(4) as pool:
@@ -83,7 +83,7 @@ def test_the_log_reads_back_as_it_was_written(service):
     service.post("/arrivals", [arrival("e", [], 1), arrival("e", ["y", "x"], 2, weights=[2, 0.5])])
     service.post("/arrivals", arrival("e", ["x"], 3, ended_at=START + 9))
     with service.database.read() as connection:
-        visits = read_visits(connection, np.arange(1, 6), service.settings.visit_rules)
+        visits = read_log(connection, np.arange(1, 6), service.settings.visit_rules).visits
     assert (visits.starts - START * 10**6).tolist() == [7] * 4 + [10**6, 2 * 10**6, 3 * 10**6]
     assert ((visits.ends - visits.starts) / 10**6).tolist() == [*durations, 0, 0, 6]
     assert visits.items.tolist() == [0, 0, 0, 0, 1, 0, 0]

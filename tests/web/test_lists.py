@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from app import times
-from app.serving import memory
 from tests.samples import DAY, event, shop
 
 
@@ -145,8 +144,7 @@ def test_similar_ranks_by_cosine_even_before_a_fit(service):
     assert service.ids("/similar/d") == []
 
 
-def test_another_process_sees_writes(start_service, monkeypatch):
-    monkeypatch.setattr(memory, "FRESH_SECONDS", 0)
+def test_another_process_sees_writes(start_service):
     writer, reader = start_service(), start_service()
     shop(writer)
     writer.refit()
@@ -173,7 +171,7 @@ def test_unknown_things_and_bad_parameters_are_errors(service):
         assert service.client.get(path).status_code == 422, path
 
 
-def test_a_kept_reply_ends_when_its_item_expires(fitted, monkeypatch):
+def test_an_item_leaves_at_the_moment_that_it_expires(fitted, monkeypatch):
     first, second = fitted.ids("/recommend/ada", n=2)
     fitted.post("/items", {"item_id": first, "expires_at": time.time() + 600})
     assert [fitted.ids("/recommend/ada", n=1) for _ in range(3)] == [[first]] * 3

@@ -3,41 +3,31 @@
 import numpy as np
 import pytest
 
-from app.models.transformer.fitting import train_transformer
+from app.models.transformer.model import Transformer
 from app.models.transformer.training import Trainer
 from app.simulation.client import Trial, arrival_rows, post_catalogue, post_rows
 from app.simulation.play import play
-from app.store.jobs import request_generation
-from app.worker import training as next_job
-from app.worker.loop import work_once
-from app.worker.training import NextJob
-from tests.conftest import CPU
 from tests.samples import DAY, event
 
 TRIAL = Trial("classroom", 120, 140, 100, 0)
 TRAINED = []
 
 
-def train(service):
-    request_generation(service.database, "next")
-    assert work_once(service.database, NextJob(service.database, service.settings, CPU))
-    service.memory.catch_up()
-
-
 @pytest.fixture
 def school(service, monkeypatch):
+    fit = Transformer.fit
+
     def train_once(*arguments):
-        TRAINED[:] = TRAINED or [train_transformer(*arguments)]
+        TRAINED[:] = TRAINED or [fit(*arguments)]
         return TRAINED[0]
 
-    monkeypatch.setattr(next_job, "train_transformer", train_once)
+    monkeypatch.setattr(Transformer, "fit", train_once)
     world, rng = TRIAL.make_world()
     post_catalogue(service.client, TRIAL, world)
     post_rows(service.client, "arrivals", arrival_rows(TRIAL, play(world, TRIAL.days, rng)), True)
     service.work()
     assert service.get(f"/recommend/{TRIAL.user_id(0)}", objective="next")["model"] == "quick"
-    assert NextJob(service.database, service.settings, CPU).has_work()
-    train(service)
+    assert service.work_on_transformer()
     return service
 
 
@@ -89,11 +79,11 @@ def test_a_transformer_that_is_no_better_is_not_served(service, monkeypatch):
     steps = [(user, step) for user in range(100) for step in range(10)]
     service.post("/events", [event(f"u{u}", (u + step) % 30, step * DAY + u) for u, step in steps])
     service.work()
-    train(service)
+    service.train()
     assert service.get("/status")["transformer"]["published"] is False
     assert service.get("/recommend/u1", objective="next")["model"] == "quick"
 
 
 def test_training_an_empty_service_is_harmless(service):
-    train(service)
+    service.train()
     assert service.get("/recommend/ada", objective="next")["items"] == []

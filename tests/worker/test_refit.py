@@ -1,17 +1,16 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from sqlalchemy import update
 
 from app import times
-from app.cli.local import environment
+from app.models.quick.model import QuickModel
 from app.models.returns.estimators import UserFitter
-from app.store import fits, tables
+from app.models.returns.model import ReturnsModel
+from app.serving.status import figures_of
+from app.store import corpus, fits, tables
 from app.store.fits import Fit, read_fits, save_fits
 from app.store.jobs import LeaseLost, claim, job_state
-from app.worker import building, fitting, loading, reading, returns, schedule
+from app.worker import refit, returns, schedule
 from app.worker.schedule import generation_is_due
 from tests.samples import DAY, arrival, event, shop
 
@@ -80,7 +79,7 @@ def test_a_failed_fit_keeps_the_last_model_and_stops_nobody(fitted, monkeypatch,
     def fail_ada(visits, models):
         if raises and 1 in visits.user_keys:
             raise ArithmeticError("on purpose")
-        models["base_rate"][visits.user_keys == 1] = np.nan
+        models.base_rate[visits.user_keys == 1] = np.nan
 
     before = model(fitted, "ada")
     during_fits(monkeypatch, fail_ada)
@@ -98,10 +97,9 @@ def test_a_failed_fit_keeps_the_last_model_and_stops_nobody(fitted, monkeypatch,
 
 def test_a_failed_generation_leaves_the_last_one_serving(fitted, monkeypatch):
     before = fitted.get("/recommend/ada")
-    monkeypatch.setattr(fitting, "learn_shared", lambda *_: 1 / 0)
+    monkeypatch.setattr(QuickModel, "fit", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fitted.refit()
-    fitted.memory.catch_up()
     assert fitted.get("/recommend/ada") == before
     assert "ZeroDivisionError" in fitted.get("/status")["last_error"]
 
@@ -145,7 +143,7 @@ def test_a_stalled_worker_cannot_publish_over_its_successor(fitted):
 def test_generations_follow_growth_item_changes_and_the_day(fitted):
     def due(seconds):
         with fitted.database.read() as connection:
-            return generation_is_due(connection, None, times.now() + seconds * times.SECOND)
+            return generation_is_due(connection, times.now() + seconds * times.SECOND)
 
     fitted.post("/items", {"item_id": "i00", "available": False})
     assert not due(9 * DAY)
@@ -164,7 +162,7 @@ def test_new_settings_start_a_generation(fitted, start_service):
 
 def test_shards_give_the_same_fits_as_one_batch(fitted, monkeypatch):
     whole = model(fitted, "cy")
-    monkeypatch.setattr(loading, "SHARD_ROWS", 10)
+    monkeypatch.setattr(corpus, "SHARD_ROWS", 10)
     fitted.refit()
     assert model(fitted, "cy")["utility"] == pytest.approx(whole["utility"], abs=0.01)
 
@@ -190,7 +188,6 @@ def test_a_user_refitted_during_a_generation_is_not_left_behind(fitted, monkeypa
     def visit_once(stage, *_):
         if stage == "learning" and not seen:
             fitted.post("/events", event("ada", "i03", 41 * DAY))
-        fitted.memory.catch_up()
         seen.extend([model(fitted, "ada")["visits"]] * (stage != "loading"))
 
     lease = claim(fitted.database, "returns")
@@ -207,35 +204,39 @@ def test_a_log_too_large_for_one_task_still_gets_every_fit_and_exact_totals(serv
     monkeypatch.setattr(fits, "USERS_PER_PAGE", 8)
     service.work()
     assert service.get("/status")["pending_users"] == 0
-    whole = service.memory.snapshot().generation
 
-    learned_from, learn = [], fitting.learn_shared
+    def totals():
+        with service.service.reading() as (snapshot, connection):
+            return figures_of(snapshot, connection), snapshot.catalogue.born_at
+
+    whole, born_at = totals()
+    learned_from, fit = [], ReturnsModel.fit
     monkeypatch.setattr(
-        fitting, "learn_shared", lambda *own: learned_from.extend(own) or learn(*own)
+        ReturnsModel, "fit", lambda log, models: learned_from.append(log) or fit(log, models)
     )
-    monkeypatch.setattr(reading, "MOST_SHARED_ROWS", 150)
-    monkeypatch.setattr(building, "SHARDS_AHEAD", 2)
-    monkeypatch.setattr(loading, "SHARD_ROWS", 100)
+    monkeypatch.setattr(refit, "MOST_SHARED_ROWS", 150)
+    monkeypatch.setattr(refit, "SHARDS_AHEAD", 2)
+    monkeypatch.setattr(corpus, "SHARD_ROWS", 100)
     service.refit()
-    sampled = service.memory.snapshot().generation
+    sampled, born_at_when_sampled = totals()
 
-    _, visits, *_, typical = learned_from
-    assert 0 < len(typical) < len(visits) <= 15
+    [sample] = learned_from
+    assert 0 < len(sample.typical_visits) < len(sample.log.visits) <= 15
     assert [model(service, user)["visits"] for user in users] == [10] * 40
     assert sampled.traffic[:, 0].sum() == 400
-    assert sampled.forecast_from == whole.forecast_from
+    assert sampled.until == whole.until
     np.testing.assert_array_equal(sampled.traffic, whole.traffic)
-    np.testing.assert_array_equal(sampled.first_event_at, whole.first_event_at)
+    np.testing.assert_array_equal(born_at_when_sampled, born_at)
 
 
 def test_an_item_that_comes_during_a_generation_waits_for_the_next_fit(fitted, monkeypatch):
-    read = reading.read_shard
+    read = refit.read_shard
 
-    def read_later(*arguments):
+    def read_later(**arguments):
         fitted.post("/events", event("ada", "newcomer", 41 * DAY))
-        return read(*arguments)
+        return read(**arguments)
 
-    monkeypatch.setattr(reading, "read_shard", read_later)
+    monkeypatch.setattr(refit, "read_shard", read_later)
     fitted.refit()
     status = fitted.get("/status")
     assert (status["pending_users"], status["last_error"]) == (1, None)
@@ -248,28 +249,8 @@ def test_a_late_shard_cannot_undo_a_newer_fit(fitted):
         assert read_fits(connection, 99, [1, 2]) == [Fit(1, 7, 0, b"\0newer")]
 
 
-HALF_IMPORTED_TORCH = """
-import sys, types
-import app.cli.refit
-from app.cli.start import start
-from app.worker.executors import Site, Threads
-from app.worker.reading import start_reading
-
-assert "torch" not in sys.modules
-sys.modules["torch"] = types.ModuleType("torch")
-settings, database = start()
-with Threads(Site(database, settings.visit_rules, None), 2).crew() as crew:
-    print(len(start_reading(crew, database).quick.result().appeal))
-"""
-
-
-def test_the_log_can_be_read_while_torch_is_half_imported(fitted, database_url):
-    command = [sys.executable, "-c", HALF_IMPORTED_TORCH]
-    assert subprocess.check_output(command, env=environment(database_url)).strip() == b"20"
-
-
 def test_the_fits_of_failed_generations_do_not_pile_up(fitted, monkeypatch):
-    monkeypatch.setattr(building, "complete", lambda *_: 1 / 0)
+    monkeypatch.setattr(refit, "check_generation", lambda *_: 1 / 0)
     for _ in range(3):
         with pytest.raises(ZeroDivisionError):
             fitted.refit()

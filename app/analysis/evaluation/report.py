@@ -1,26 +1,30 @@
 """Everything that `system2 evaluate` measures, on one time split of the log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
-import torch
 
 from app import times
-from app.analysis.evaluation.lists import LIST_LENGTH, ListResults, baselines, unseen_hits
-from app.analysis.evaluation.objectives import fit_objectives
+from app.analysis.effects import why_not
+from app.analysis.evaluation.fitting import Fitted
+from app.analysis.evaluation.lists import BASELINES, LIST_LENGTH, ListResults, unseen_hits
 from app.analysis.evaluation.returns import HeldOutReturns, held_out_returns
-from app.analysis.experiments import Arm
+from app.analysis.experiments import Arm, compare_arms
 from app.analysis.intervals import Estimate, ratio, share
-from app.analysis.items import why_not
 from app.arrays import Floats
-from app.data.splits import before, split_time
+from app.data.splits import sample_users, split_time
+from app.data.users import Assignments
 from app.data.visits import Visits
-from app.generation import Estimator
-from app.models.descriptions import Descriptions
-from app.models.returns.estimators import learn_estimator, sample_users
+from app.models.corpus import Corpus
+from app.models.device import choose_device
+from app.models.returns.model import ReturnsModel
+from app.models.transformer.model import Transformer
+from app.recommend.defaults import ListDefaults
+from app.recommend.request import Objective
 
 TRAINING_SHARE = 0.8
-MOST_USERS, MOST_VISITS, MOST_LISTS = 50_000, 1_500_000, 4_000
+MOST_USERS, MOST_VISITS = 50_000, 1_500_000
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,11 @@ class DataFindings:
     users_evaluated: int
     visits_per_user: dict[str, float]  # percentiles
     outages: list[tuple[str, str]]
-    p_value: float
+    p_value: float | None  # these two are of the lists that were scored
     basis: str
-    cannot_tell_because: str | None  # impulse from utility
+    whole_log_p_value: float | None
+    whole_log_basis: str
+    cannot_tell_because: str | None  # impulse from utility, going by the whole log
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,7 @@ class ReturnFindings:
     users: int
     visits: int
     nats_per_visit_over: dict[str, Estimate | None]
-    rescaled_quantiles: list[
-        float
-    ]  # of 1 - exp(-rescaled wait): evenly spaced if the model is right
+    rescaled_quantiles: list[float]  # of 1 - exp(-rescaled wait); evenly spaced if all is right
     forecast_visits: float
     actual_visits: float
     actual_over_forecast: Estimate | None
@@ -61,6 +65,7 @@ class ListScore:
 class ListFindings:
     users: int
     default_objective: str
+    next_model: str  # the one that `next` and `balanced` were made by
     best_baseline: str
     scores: dict[str, ListScore]
     utility_engagement_overlap: Estimate | None
@@ -76,30 +81,24 @@ class Evaluation:
 
 
 def evaluate(
-    items: Descriptions,
-    everyone: Visits,
-    arms: list[Arm],
-    default_objective: str,
-    pooled: bool,
-    gap: int,
-    utility_weight: float,
-    device: torch.device,
+    corpus: Corpus, assigned: Assignments, defaults: ListDefaults, *, with_transformer: bool
 ) -> Evaluation:
-    visits = sample_users(everyone, 1, MOST_USERS, MOST_VISITS)
+    everyone, gap = corpus.log.visits, corpus.recipe.visit_rules.gap
+    visits = sample_users(everyone, most_users=MOST_USERS, most_visits=MOST_VISITS)
+    whole = replace(corpus, log=replace(corpus.log, visits=visits))
     moment = max(split_time(visits, TRAINING_SHARE), int(visits.starts.min()) + 1)
-    earlier = before(visits, moment)
-    generation, scorers = fit_objectives(items, earlier, pooled, gap, utility_weight, device)
-    vectors, plain = generation.item_vectors, baselines(earlier, len(items))
-    results = unseen_hits(visits, moment, plain | scorers, items.id_ranks, MOST_LISTS)
-    returns = held_out_returns(visits, moment, vectors, gap, device, generation.estimator)
+    fitted = Fitted.of(whole.before(moment), with_transformer)
+
+    catalogue, models = fitted.published.catalogue, fitted.published.models
+    scored, device = models[ReturnsModel], choose_device(corpus.device)
+    returns = held_out_returns(visits, moment, catalogue.vectors, gap, device, scored.estimator)
+    lists = unseen_hits(fitted, visits, get_args(Objective), defaults)
     return Evaluation(
-        times.to_text(moment),
-        _data(everyone, len(visits), learn_estimator(visits, vectors, True, gap, device)),
-        _returns(returns) if returns and returns.visits.any() else None,
-        _lists(results, list(plain), default_objective, len(vectors))
-        if results["popular"].lists
-        else None,
-        arms,
+        split_at=times.to_text(moment),
+        data=_data(everyone, len(visits), scored, of_whole_log=ReturnsModel.fit(whole, models)),
+        returns=_returns(returns) if returns and returns.visits.any() else None,
+        lists=_lists(lists, fitted, defaults) if lists["popular"].lists else None,
+        experiment=compare_arms(assigned, everyone, min(everyone.newest, corpus.now), gap),
     )
 
 
@@ -107,55 +106,72 @@ def _mean(values: Floats) -> Estimate | None:
     return ratio(values, np.ones(len(values)))
 
 
-def _data(visits: Visits, n_evaluated: int, estimator: Estimator) -> DataFindings:
-    lengths = {f"p{q}": float(np.percentile(np.diff(visits.offsets), q)) for q in (10, 50, 90, 99)}
-    outages = [
-        (times.to_text(start), times.to_text(end))
-        for start, end in estimator.clock.outages.tolist()
-    ]
-    sizes = (len(visits), len(visits.starts), len(visits.items), n_evaluated)
-    population = estimator.population
-    basis = "returns" if population.basis_is_returns else "taste"
-    return DataFindings(*sizes, lengths, outages, population.chance, basis, why_not(estimator))
+def _data(
+    visits: Visits, n_evaluated: int, scored: ReturnsModel, of_whole_log: ReturnsModel
+) -> DataFindings:
+    counts, outages = np.diff(visits.offsets), of_whole_log.estimator.clock.outages.tolist()
+    return DataFindings(
+        users=len(visits),
+        visits=len(visits.starts),
+        events=len(visits.items),
+        users_evaluated=n_evaluated,
+        visits_per_user={f"p{q}": float(np.percentile(counts, q)) for q in (10, 50, 90, 99)},
+        outages=[(times.to_text(start), times.to_text(end)) for start, end in outages],
+        p_value=scored.p_value,
+        basis=scored.basis,
+        whole_log_p_value=of_whole_log.p_value,
+        whole_log_basis=of_whole_log.basis,
+        cannot_tell_because=why_not(of_whole_log.estimator),
+    )
 
 
 def _returns(result: HeldOutReturns) -> ReturnFindings:
     ours = result.log_likelihoods["pooled"]
-    expected = result.expected_visits
-    actual = result.actual_visits
+    expected, actual = result.expected_visits, result.actual_visits
     # A user who never came back still has a likelihood, so every user counts.
     amounts = result.visits + 1e-12
     gains = {
-        name: ratio(ours - own, amounts)
-        for name, own in result.log_likelihoods.items()
+        name: ratio(ours - theirs, amounts)
+        for name, theirs in result.log_likelihoods.items()
         if name != "pooled"
     }
     spread = -np.expm1(-result.rescaled_waits) if len(result.rescaled_waits) else np.zeros(1)
     groups = np.array_split(np.argsort(expected), int(np.clip(len(expected) // 20, 1, 8)))
     return ReturnFindings(
-        len(ours),
-        int(result.visits.sum()),
-        gains,
-        np.quantile(spread, np.linspace(0, 1, 51)).round(4).tolist(),
-        float(expected.sum()),
-        float(actual.sum()),
-        ratio(actual, expected),
-        [(float(expected[own].mean()), mean) for own in groups if (mean := _mean(actual[own]))],
+        users=len(ours),
+        visits=int(result.visits.sum()),
+        nats_per_visit_over=gains,
+        rescaled_quantiles=np.quantile(spread, np.linspace(0, 1, 51)).round(4).tolist(),
+        forecast_visits=float(expected.sum()),
+        actual_visits=float(actual.sum()),
+        actual_over_forecast=ratio(actual, expected),
+        by_forecast=[
+            (float(expected[users].mean()), mean)
+            for users in groups
+            if (mean := _mean(actual[users]))
+        ],
     )
 
 
-def _lists(
-    results: dict[str, ListResults], plain: list[str], default: str, n_items: int
-) -> ListFindings:
-    best = max(plain, key=lambda name: results[name].hits.sum())
+def _lists(results: dict[str, ListResults], fitted: Fitted, defaults: ListDefaults) -> ListFindings:
+    catalogue, transformer = fitted.published.catalogue, fitted.published.models.get(Transformer)
+    n_listed = len(catalogue) - len(catalogue.availability(fitted.corpus.now).unlisted)
+    best = max(BASELINES, key=lambda name: results[name].hits.sum())
     scores = {
         name: ListScore(
-            share(int(own.hits.sum()), len(own.hits)),
-            _mean(own.hits.astype(float) - results[best].hits),
-            len(frozenset().union(*own.lists)) / n_items,
+            hit_rate=share(int(result.hits.sum()), len(result.hits)),
+            over_best_baseline=_mean(result.hits.astype(float) - results[best].hits),
+            coverage=len(frozenset().union(*result.lists)) / max(n_listed, 1),
         )
-        for name, own in results.items()
+        for name, result in results.items()
     }
     pairs = zip(results["utility"].lists, results["engagement"].lists, strict=True)
-    overlap = _mean(np.array([len(a & b) / min(max(len(a), 1), LIST_LENGTH) for a, b in pairs]))
-    return ListFindings(len(results[best].hits), default, best, scores, overlap)
+    overlaps = [len(a & b) / min(max(len(a), 1), LIST_LENGTH) for a, b in pairs]
+    return ListFindings(
+        users=len(results[best].hits),
+        default_objective=defaults.usual_objective(catalogue),
+        next_model="transformer" if transformer and transformer.is_published else "quick",
+        best_baseline=best,
+        scores=scores,
+        utility_engagement_overlap=_mean(np.array(overlaps)),
+    )

@@ -24,6 +24,11 @@ def verdict(evaluation: Evaluation) -> list[str]:
         lines = [
             f"Lists: {lists.default_objective}, the default, {word} {lists.best_baseline} on hits."
         ]
+    if lists and data.basis != data.whole_log_basis:
+        lines.append(
+            f"The lists scored rest on {data.basis}, as fitted before the split. "
+            f"The whole log gives lists that rest on {data.whole_log_basis}."
+        )
     if returns is None:
         lines.append(
             "Return times: too few users with five visits before the split and one after it."
@@ -63,7 +68,8 @@ def tables(evaluation: Evaluation) -> dict[str, Table]:
             ", ".join(f"{n:.0f}" for n in data.visits_per_user.values()),
         ],
         ["outages", f"{len(data.outages)}; latest {longest}" if data.outages else "none"],
-        ["content affects returns", f"p = {data.p_value:.2g}, so lists rest on {data.basis}"],
+        ["the lists scored here rest on", _evidence(data.basis, data.p_value)],
+        ["those of the whole log rest on", _evidence(data.whole_log_basis, data.whole_log_p_value)],
     ]
     found = {"Data": Table(["what", "found"], facts)}
     if evaluation.returns:
@@ -75,43 +81,51 @@ def tables(evaluation: Evaluation) -> dict[str, Table]:
     return found
 
 
-def _returns(own: ReturnFindings) -> Table:
+def _evidence(basis: str, p_value: float | None) -> str:
+    return basis if p_value is None else f"{basis} (p = {p_value:.2g} if content has no effect)"
+
+
+def _returns(findings: ReturnFindings) -> Table:
     rows = [
         [f"nats a visit over {name}", show(gain, "+.3f")]
-        for name, gain in own.nats_per_visit_over.items()
+        for name, gain in findings.nats_per_visit_over.items()
     ]
-    worst = max(abs(value - n / 50) for n, value in enumerate(own.rescaled_quantiles))
+    worst = max(abs(value - n / 50) for n, value in enumerate(findings.rescaled_quantiles))
     rows += [
         ["time-rescaling distance, 0 if perfect", f"{worst:.3f}"],
         [
             "next week's visits: forecast, actual",
-            f"{own.forecast_visits:,.0f}, {own.actual_visits:,.0f}",
+            f"{findings.forecast_visits:,.0f}, {findings.actual_visits:,.0f}",
         ],
-        ["actual over forecast", show(own.actual_over_forecast, ".2f")],
+        ["actual over forecast", show(findings.actual_over_forecast, ".2f")],
     ]
     return Table(
-        [f"{own.visits:,} held-out visits of {own.users:,} users", "value (95% interval)"], rows
+        [
+            f"{findings.visits:,} held-out visits of {findings.users:,} users",
+            "value (95% interval)",
+        ],
+        rows,
     )
 
 
-def _lists(own: ListFindings) -> Table:
+def _lists(findings: ListFindings) -> Table:
     rows = [
         [
             name,
             show(score.hit_rate, ".1%"),
-            "" if name == own.best_baseline else show(score.over_best_baseline, "+.1%"),
+            "" if name == findings.best_baseline else show(score.over_best_baseline, "+.1%"),
             f"{score.coverage:.1%}",
         ]
-        for name, score in own.scores.items()
+        for name, score in findings.scores.items()
     ]
     rows.append(
-        ["utility and engagement share", show(own.utility_engagement_overlap, ".0%"), "", ""]
+        ["utility and engagement share", show(findings.utility_engagement_overlap, ".0%"), "", ""]
     )
     return Table(
         [
-            f"{own.users:,} users",
+            f"{findings.users:,} users",
             "users with a hit",
-            f"against {own.best_baseline}",
+            f"against {findings.best_baseline}",
             "catalogue covered",
         ],
         rows,

@@ -1,18 +1,17 @@
-"""Places every item in one space: by its supplied vector, or else by its audience and its text."""
+"""Learns vectors from who opened each item, in which visits, and from its text."""
 
 import numpy as np
 from scipy import sparse
 
-from app.arrays import Bools, Floats, Ints, batches, owners_of, unit
+from app.arrays import Floats, Ints, unit
 from app.data.visits import Visits
-from app.models.item_vectors.factorise import leading_directions
-from app.models.returns.histories import CONTENT_SCALE
+from app.models.factorise import leading_directions
 
 LEARNED_DIMENSIONS = 32
 # An item's audience counts as much as its text at about this many users, and more from there on.
 AUDIENCE_PRIOR = 5.0
 TEXT_WEIGHT = 0.7
-RIDGE = 0.3
+RIDGE, UNPINNED_LENGTH = 0.3, 0.3
 
 
 def visit_matrix(visits: Visits, n_items: int) -> sparse.csr_array:  # (visits, items) weights
@@ -25,38 +24,6 @@ def user_matrix(visits: Visits, n_items: int) -> sparse.csr_array:  # (users, it
     matrix = sparse.csr_array(parts, (len(visits), n_items), copy=True)
     matrix.sum_duplicates()
     return matrix
-
-
-def _visit_shares(visits: Visits, n_items: int) -> sparse.csr_array:
-    shares = visit_matrix(visits, n_items)
-    shares.data = shares.data / np.repeat(shares.sum(axis=1), np.diff(visits.item_offsets))
-    return shares
-
-
-def visit_contents(visits: Visits, item_vectors: Floats, directions: Floats) -> Floats:
-    """(visits, directions): the weighted mean of each visit's item vectors; zero if it is empty."""
-    shares = _visit_shares(visits, len(item_vectors))
-    if shares.nnz < len(item_vectors):  # project whichever there are fewer of
-        return (shares @ item_vectors) @ directions
-    return shares @ (item_vectors @ directions)
-
-
-def content_sums(visits: Visits, item_vectors: Floats) -> Floats:
-    """(users, dimensions): the sum of a user's visits' contents, which points to their taste."""
-    shares = _visit_shares(visits, len(item_vectors))
-    parts = shares.data, visits.items, visits.event_offsets
-    return sparse.csr_array(parts, (len(visits), len(item_vectors))) @ item_vectors
-
-
-def visit_strengths(
-    visits: Visits, item_vectors: Floats, levels: Floats, vectors: Floats
-) -> Floats:
-    """(visits, 2), from each user's levels (users, 2) and vectors (users, 2, dimensions)."""
-    shares, users = _visit_shares(visits, len(item_vectors)), owners_of(visits.offsets)
-    pulls = np.zeros((len(users), 2))
-    for part in batches(np.full(len(users), item_vectors.shape[1]), 2**22):
-        pulls[part] = np.einsum("vd,vcd->vc", shares[part] @ item_vectors, vectors[users[part]])
-    return levels[users] + CONTENT_SCALE * pulls
 
 
 def learn_vectors(visits: Visits, text: sparse.csr_array, id_ranks: Ints) -> Floats:
@@ -89,17 +56,14 @@ def learn_vectors(visits: Visits, text: sparse.csr_array, id_ranks: Ints) -> Flo
 
 
 def align(vectors: Floats, previous: Floats) -> Floats:
-    """Rotate as close to the previous generation as possible, so that axes keep their meaning."""
-    left, _, right = np.linalg.svd(vectors[: len(previous)].T @ previous)
-    return vectors @ (left @ right)
+    """The rotation that brings them closest to the last generation's (orthogonal Procrustes)."""
+    left, _, right = np.linalg.svd(vectors.T @ previous)
+    return left @ right
 
 
-def fill_in(supplied: Floats, has_vector: Bools, learned: Floats) -> Floats:
-    """Carry learned vectors into the supplied space, by a regression on items that have both."""
-    known = learned[has_vector]
-    inverse = np.linalg.inv(known.T @ known + RIDGE * np.eye(learned.shape[1]))
+def regression_basis(learned: Floats, supplied: Floats) -> Floats:  # (rank, dimensions)
+    """Carries learned vectors into the supplied space: a ridge regression on items with both."""
+    inverse = np.linalg.inv(learned.T @ learned + RIDGE * np.eye(learned.shape[1]))
     # Where too few supplied vectors pin the map down, a random one keeps neighbours together.
     unpinned = unit(np.random.default_rng(0).normal(size=(learned.shape[1], supplied.shape[1])))
-    mapping = inverse @ (known.T @ supplied[has_vector] + RIDGE * 0.3 * unpinned)
-    supplied[~has_vector] = unit(learned[~has_vector] @ mapping.astype(np.float32))
-    return supplied
+    return (inverse @ (learned.T @ supplied + RIDGE * UNPINNED_LENGTH * unpinned)).astype("f")

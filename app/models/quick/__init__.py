@@ -1,1 +1,1 @@
-"""What a user will open next."""
+"""The quick model: what a user opens next, from counts and a few dozen fitted weights."""

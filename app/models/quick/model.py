@@ -1,151 +1,95 @@
 """The quick next-item model: a few signals, mixed by weights fitted on the log's latest events.
 
-    logit(item) = appeal(item) + likeness of its content to the history + rules(history, item)
+    logit(item) = appeal(item) + weights · taste(history, item) + weights · rules(history, item)
 
 Appeal is popularity at several time scales. The rules cover only the items that the history links
 to: its own, those that tend to follow them, and those that tend to share users with them.
 """
 
-from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from app.arrays import Floats, Ints, dot, first_times, unit
+from app import times
+from app.arrays import Floats, Ints, dot
+from app.data.catalogue import Catalogue
+from app.data.openings import Openings
+from app.data.splits import latest
+from app.data.users import UserState
+from app.models.corpus import Corpus
+from app.models.interface import Model, Models
+from app.models.quick.features import Features, Statistics, histories_before
+from app.models.quick.mixing import fit_mix
 
-HISTORY_LENGTH, LINKED_HISTORY = 500, 60
-# How much of its weight an item keeps with each later event in the history.
-LAST, LATELY, LASTING = 0.4, 0.85, 0.99
-PADDING = -1
-
-
-class Signal(NamedTuple):
-    """Items that a history points to, and how strongly. One may be named several times."""
-
-    items: Ints  # (histories, events, items that each event points to)
-    amounts: Floats  # likewise; 0 in padding
-
-
-@cache
-def _fading(kept: float) -> Floats:
-    weights = kept ** np.arange(HISTORY_LENGTH)
-    return np.where(weights > 1e-12, weights, 0).astype(np.float32)
-
-
-def _recalled(histories: Ints, kept: float, depth: int = HISTORY_LENGTH) -> Signal:
-    items = histories[:, :depth, None]
-    return Signal(items, (items != PADDING) * _fading(kept)[: items.shape[1], None])
-
-
-def _without_repeats(histories: Ints) -> Ints:
-    owners = np.arange(len(histories)).repeat(histories.shape[1])
-    is_new = first_times(owners, histories.ravel()).reshape(histories.shape)
-    places = np.argsort(~is_new, axis=1, kind="stable")[:, :LINKED_HISTORY]
-    return np.where(is_new, histories, PADDING)[np.arange(len(histories))[:, None], places]
+MOST_EVENTS = 3_000_000  # the latest ones
+FRESH_FOR = times.DAY  # an item published this lately may have no events only because it is new
 
 
 @dataclass(frozen=True)
-class Links:
-    """Each item's strongest links to others."""
+class QuickModel(Model):
+    NAME, FORMAT = "quick", 1
 
-    items: Ints  # (items, links)
-    chances: Floats  # (items, links) of the other item, given this one; 0 in padding
-
-    def reach(self, sources: Signal) -> Signal:
-        weights = sources.amounts / (sources.amounts.sum(axis=1, keepdims=True) + 1e-9)
-        rows = sources.items[:, :, 0]
-        return Signal(self.items.take(rows, axis=0), self.chances.take(rows, axis=0) * weights)
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """What the log says about items, up to some moment.
-
-    Histories are rows of items, newest first, filled out with PADDING.
-    """
-
-    shares: Floats  # (items,) of all openings
-    follows: Links
-    together: Links
-    contents: Floats  # (items, dimensions) from supplied vectors and text; unit length or zero
-    traits: Floats  # (items, 2) how popular it is and has been lately, against a typical opening
-
-    def signals(self, histories: Ints) -> list[Signal]:
-        return [
-            _recalled(histories, LASTING),
-            _recalled(histories, LATELY, LINKED_HISTORY),
-            _recalled(histories, LAST, 1),
-            self.follows.reach(_recalled(histories, LAST, 6)),
-            self.together.reach(_recalled(histories, LATELY, 15)),
-            self.together.reach(_recalled(_without_repeats(histories), LASTING)),
-        ]
-
-    def interests(self, histories: Ints) -> tuple[Floats, Floats]:
-        """Lasting and latest content (histories, 2, dimensions), and leanings (histories, 3)."""
-        weights = np.hstack([_recalled(histories, kept).amounts.mT for kept in (LASTING, LAST)])
-        traits = (weights[:, :1] @ self.traits[histories])[:, 0]
-        traits /= weights[:, 0].sum(axis=1, keepdims=True) + 3
-        lengths = np.maximum((histories != PADDING).sum(axis=1, keepdims=True), 1)
-        leanings = np.hstack([traits, np.log(lengths, dtype=np.float32) / 3])
-        return unit(weights @ self.contents.take(histories, axis=0)), leanings
-
-
-def rule_features(signals: Floats, shares: Floats, leanings: Floats) -> Floats:
-    """(histories, items, features) from each signal's totals (signals, histories, items).
-
-    All are 0 for an item that nothing links to.
-    """
-    lasting, lately, is_last, *linked = signals
-    seen, lifts = (lasting > 0).astype(np.float32), [chance / shares for chance in linked]
-    experience = leanings[:, -1:]
-    own = [
-        seen,
-        seen * experience,
-        seen * np.log(shares) / 5,
-        np.log1p(5 * lasting),
-        np.sqrt(lately),
-        is_last,
-    ]
-    links = [np.log1p(scale * lift) for lift in lifts for scale in (0.3, 10)]
-    return np.stack([*own, *links, *(link * seen for link in links[::2])], axis=-1)
-
-
-def _totals(signals: list[Signal], n_items: int) -> tuple[Ints, Floats]:
-    """The items that one history's signals name, and the totals (signals, 1, items) of each."""
-    named = [signal.items.ravel().astype(np.intp) for signal in signals]
-    is_named, places = np.zeros(n_items, bool), np.empty(n_items, np.intp)
-    is_named[np.concatenate(named)] = True
-    linked = np.flatnonzero(is_named)
-    places[linked] = np.arange(len(linked))
-    totals = [
-        np.bincount(places[items], signal.amounts.ravel(), len(linked))
-        for items, signal in zip(named, signals, strict=True)
-    ]
-    return linked, np.array(totals, np.float32)[:, None]
-
-
-@dataclass(frozen=True)
-class QuickModel:
+    item_keys: Ints  # of the items in use, in the order that the statistics number them
+    n_items: int  # in the catalogue at the fit
     statistics: Statistics
-    appeal: Floats  # (items,)
-    newcomer_appeal: float  # of an item that came after the fit
-    interest_weights: Floats  # (2,)
-    trait_weights: Floats  # (leanings, traits)
-    rule_weights: Floats  # (features,)
+    appeal: Floats  # (items with events + 1,) the last for those with none
+    fresh_keys: Ints
+    newcomer_appeal: float  # of a fresh item, or one that came after the fit
+    taste_weights: Floats
+    rule_weights: Floats
 
-    def log_chances(self, history: Ints, n_items: int) -> Floats:  # history: oldest first
-        """Each item's log-probability of being the next one opened."""
-        statistics, n_known = self.statistics, len(self.appeal)
+    @classmethod
+    def fit(cls, corpus: Corpus, models: Models) -> Self:
+        items, catalogue, visits = corpus.items, corpus.catalogue, corpus.log.visits
+        openings = Openings.of(latest(visits, MOST_EVENTS))
+        is_opened = np.isin(items.keys, openings.items)
+        order = np.argsort(~is_opened, kind="stable")
+        numbers = np.searchsorted(items.keys[is_opened], openings.items)
+        contents = np.pad(items.contents()[order], [(0, 1), (0, 0)]).astype(np.float16)
+        mix = fit_mix(replace(openings, items=numbers), contents)
+
+        unopened = items.keys[~np.isin(items.keys, visits.items)]
+        is_fresh = catalogue.published_at[unopened] > max(visits.newest - FRESH_FOR, 0)
+        return cls(
+            item_keys=items.keys[order],
+            n_items=len(catalogue),
+            statistics=mix.statistics,
+            appeal=mix.appeal,
+            fresh_keys=unopened[is_fresh],
+            newcomer_appeal=mix.newcomer_appeal,
+            taste_weights=mix.taste_weights,
+            rule_weights=mix.rule_weights,
+        )
+
+    def scores(self, user: UserState, catalogue: Catalogue, models: Models) -> Floats:
+        return self.log_probabilities(user.history.openings.items, len(catalogue))
+
+    def log_probabilities(self, history: Ints, n_items: int) -> Floats:  # history: oldest first
+        """Of each item being the next one opened."""
+        numbers = np.append(self._numbers, np.arange(self.n_items, n_items))
         logits = np.full(n_items, self.newcomer_appeal, np.float32)
-        logits[:n_known] = self.appeal
-        history = history[history < n_known][::-1][:HISTORY_LENGTH]
+        logits[: self.n_items] = self._appeal_by_number
+        history = numbers[history[history < n_items]]
         if len(history):
-            [interests], leanings = statistics.interests(history[None])
-            logits[:n_known] += dot(statistics.contents, self.interest_weights @ interests)
-            logits[:n_known] += dot(statistics.traits, leanings[0] @ self.trait_weights)
-            linked, totals = _totals(statistics.signals(history[None]), n_known)
-            [features] = rule_features(totals, statistics.shares[linked], leanings)
-            logits[linked] += dot(features, self.rule_weights)
+            length = np.array([len(history)])
+            features = Features(self.statistics, histories_before(history, length, length))
+            logits[: self.n_items] += features.weighted_taste(self.taste_weights, self.n_items)
+            linked = features.linked_items(n_items)[None]
+            [rules] = features.rules(linked, features.totals(linked, n_items))
+            logits[linked[0]] += dot(rules, self.rule_weights)
         logits -= logits.max(initial=-np.inf)
-        return logits - np.log(np.exp(logits).sum() or 1)
+        return logits[numbers] - np.log(np.exp(logits).sum() or 1)
+
+    @cached_property
+    def _numbers(self) -> Ints:
+        """By item key: those in use as the statistics number them, and then the rest."""
+        others = np.setdiff1d(np.arange(self.n_items), self.item_keys, assume_unique=True)
+        return np.argsort(np.append(self.item_keys, others))
+
+    @cached_property
+    def _appeal_by_number(self) -> Floats:
+        appeal = self.appeal.take(np.arange(self.n_items), mode="clip")
+        appeal[self._numbers[self.fresh_keys]] = self.newcomer_appeal
+        return appeal

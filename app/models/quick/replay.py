@@ -9,12 +9,21 @@ from scipy.special import softmax
 
 from app.arrays import Bools, Floats, Ints
 from app.data.openings import Openings
-from app.models.quick.model import HISTORY_LENGTH, PADDING, Signal, Statistics, rule_features
+from app.models.quick.features import (
+    HISTORY_LENGTH,
+    PADDING,
+    Features,
+    Signal,
+    Statistics,
+    histories_before,
+)
 
 TARGETS_PER_CUT = 2_000
 # An event's rivals are drawn by popularity, and by each of the signals.
 POPULAR_RIVALS, SIGNAL_RIVALS = 44, (7, 5, 1, 7, 8, 8)
-BATCH_TARGETS, BATCH_CELLS = 100, 2**25  # cells: targets times items
+# Popular rivals come from a slow, a middle and a fast time scale, and some from all items alike.
+PROPOSAL_TIME_SCALES, UNIFORM_PROPOSAL = [0, 2, 4], 0.3
+BATCH_TARGETS, BATCH_CELLS = 100, 2**24  # cells: targets times items
 
 
 class Choices(NamedTuple):
@@ -24,11 +33,9 @@ class Choices(NamedTuple):
     offsets: Floats  # (targets, 1 + rivals) to the logits, which undo the sampling of rivals
 
 
-def _targets(
-    openings: Openings, start: int, stop: int, is_known: Bools, rng: np.random.Generator
-) -> Ints:
+def _targets(openings: Openings, ticks: range, is_known: Bools, rng: np.random.Generator) -> Ints:
     """Events between the cuts whose item was known at the first, with all users counting alike."""
-    events = np.flatnonzero((openings.ticks >= start) & (openings.ticks < stop))
+    events = np.flatnonzero((openings.ticks >= ticks.start) & (openings.ticks < ticks.stop))
     events = events[is_known[openings.items[events]]]
     events = events[np.argsort(openings.ticks[events], kind="stable")]
     users = openings.users[events]
@@ -38,44 +45,44 @@ def _targets(
 
 def replay(
     openings: Openings,
-    start: int,
-    stop: int,
-    appeal: Floats,
+    ticks: range,
+    appeal: Floats,  # (items, features)
     statistics: Statistics,
     rng: np.random.Generator,
 ) -> Iterator[Choices]:
     n_items = len(statistics.shares)
-    is_known = np.bincount(openings.items[openings.ticks < start], minlength=n_items) > 0
-    targets = _targets(openings, start, stop, is_known, rng)
+    is_known = np.bincount(openings.items[openings.ticks < ticks.start], minlength=n_items) > 0
+    targets = _targets(openings, ticks, is_known, rng)
     if len(targets) == 0:
         return
-    guess, known = np.zeros(n_items), np.flatnonzero(is_known)
-    guess[known] = softmax(appeal[known][:, [0, 2, 4]], axis=0).mean(axis=1) + 0.3 / len(known)
-    guess /= guess.sum()
-    popular = np.searchsorted(guess.cumsum(), _spread(len(targets), POPULAR_RIVALS, rng), "right")
-    lengths = np.minimum(targets - openings.offsets[openings.users[targets]], HISTORY_LENGTH)
+    proposal, known = np.zeros(n_items), np.flatnonzero(is_known)
+    proposal[known] = softmax(appeal[known][:, PROPOSAL_TIME_SCALES], axis=0).mean(axis=1)
+    proposal[known] += UNIFORM_PROPOSAL / len(known)
+    proposal /= proposal.sum()
+    points = _spread(len(targets), POPULAR_RIVALS, rng)
+    popular = np.searchsorted(proposal.cumsum(), points, "right")
+    lengths = np.minimum(openings.places[targets], HISTORY_LENGTH)
 
     # Histories of like length share a batch, so that little of it is padding.
     order = np.argsort(lengths, kind="stable")
     size = np.clip(BATCH_CELLS // n_items, 1, BATCH_TARGETS)
-    places = np.zeros(size * n_items, np.int16)
     for batch in np.array_split(order, -(-len(order) // size)):
-        ages = np.arange(max(lengths[batch].max(), 1))
-        earlier = openings.items[(targets[batch, None] - 1 - ages).clip(min=0)]
-        histories = np.where(ages < lengths[batch, None], earlier, PADDING)
-        signals = statistics.signals(histories)
-        drawn, densities = zip(*map(_draw, signals, SIGNAL_RIVALS, repeat(rng)), strict=True)
+        histories = histories_before(openings.items, targets[batch], lengths[batch])
+        features = Features(statistics, histories)
+        draws = map(_draw, features.signals, SIGNAL_RIVALS, repeat(rng))
+        drawn, densities = zip(*draws, strict=True)
         items = np.hstack([openings.items[targets[batch], None], popular[batch], *drawn])
-        totals = _totals(signals, items, places, n_items)
+        totals = features.totals(items, n_items)
 
         # A rival stands for as many as the inverse of how often it is expected to be drawn.
         by_signals = (np.array(densities)[:, :, None] * totals).sum(axis=0)
-        expected = POPULAR_RIVALS * guess[items] + by_signals
+        expected = POPULAR_RIVALS * proposal[items] + by_signals
         counts = (items != PADDING) & (items != items[:, :1]) & (expected > 0)
         offsets = -np.log(expected, out=np.full(items.shape, np.inf), where=counts)
         offsets[:, 0] = 0
-        features = _features(items, histories, totals, appeal, statistics)
-        yield Choices(features - features[:, :1], offsets.astype(np.float32))
+        parts = [appeal.take(items, axis=0), features.taste(items), features.rules(items, totals)]
+        values = np.concatenate(parts, axis=2)
+        yield Choices(values - values[:, :1], offsets.astype(np.float32))
 
 
 def _spread(n_rows: int, count: int, rng: np.random.Generator) -> Floats:
@@ -97,29 +104,3 @@ def _pick(amounts: Floats, shares: Floats) -> Ints:
     """The place along the last axis at which the running total reaches this share of its end."""
     line = amounts.cumsum(axis=-1)
     return (line >= shares[..., None].astype(np.float32) * line[..., -1:]).argmax(axis=-1)
-
-
-def _totals(signals: list[Signal], items: Ints, places: Ints, n_items: int) -> Floats:
-    """(signals, histories, candidates). `places` is scratch space, all zero before and after."""
-    rows = np.arange(len(items))[:, None] * n_items
-    cells = rows + items % n_items
-    places[cells] = np.arange(1, items.size + 1).reshape(items.shape)
-    totals = np.zeros((len(signals), items.size + 1), np.float32)
-    for total, signal in zip(totals, signals, strict=True):
-        found = places.take(rows[:, None] + signal.items).ravel()
-        hits = np.flatnonzero(found > 0)
-        total[:] = np.bincount(found[hits], signal.amounts.ravel()[hits], len(total))
-    totals = totals.take(places[cells], axis=1)
-    places[cells] = 0
-    return totals
-
-
-def _features(
-    items: Ints, histories: Ints, totals: Floats, appeal: Floats, statistics: Statistics
-) -> Floats:
-    interests, leanings = statistics.interests(histories)
-    likeness = statistics.contents.take(items, axis=0) @ interests.mT
-    traits = statistics.traits[items]
-    matches = leanings.repeat(2, axis=1)[:, None] * np.tile(traits, 3)
-    rules = rule_features(totals, statistics.shares[items], leanings)
-    return np.concatenate([appeal.take(items, axis=0), likeness, matches, rules], axis=2)

@@ -7,26 +7,29 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from app.arrays import Floats, Ints, batches, offsets_of, owners_of
+from app.arrays import Floats, Ints, batches, offsets_of
 from app.data.openings import Openings
-from app.models.quick.model import Links, Statistics
+from app.models.quick.features import Links, Statistics
 
+N_APPEAL_FEATURES = 16
 LINKS_KEPT = 100
 TOGETHER_WINDOW, FOLLOWS_WINDOW = 40, 4
 MOST_LINKED_EVENTS = 600_000
 BLOCK_PAIRS = 400_000  # few enough to stay in cache
+# Added before a logarithm is taken: to counts, to ages in events, and to tell hits apart.
+COUNT_PRIOR, AGE_PRIOR, HIT_COUNT = 0.2, 30, 10
 # An item's links are weighed as if it had this many more users who link to nothing.
 LINK_PRIOR = 5.0
 
 
 def _appeal_features(
     openings: Openings, cuts: Sequence[int], n_items: int
-) -> Iterator[Floats]:  # (items + 1, features) before each cut
-    """Popularity at several time scales, and age. The last row is an item just opened, once."""
+) -> Iterator[Floats]:  # (items, features) before each cut
+    """Popularity at several time scales, and age. The blank item has just been opened, once."""
     half_lives = np.array([np.inf, *(max(len(openings), 1) / 5**step for step in range(1, 6))])
     n_by_user, half_lives = len(half_lives), np.append(half_lives, half_lives[[0, 3]])
-    counts = np.zeros((len(half_lives), n_items + 1))  # first openings, and then all of them
-    first, last = np.full(n_items + 1, cuts[-1]), np.full(n_items + 1, -1)
+    counts = np.zeros((len(half_lives), n_items))  # first openings, and then all of them
+    first, last = np.full(n_items, cuts[-1]), np.full(n_items, -1)
     for start, now in pairwise([0, *cuts]):
         new = np.flatnonzero((openings.ticks >= start) & (openings.ticks < now))
         counts *= np.exp2((start - now) / half_lives)[:, None]
@@ -36,13 +39,18 @@ def _appeal_features(
         ):
             items, ages = openings.items[events], (now - openings.ticks[events]).astype(np.float32)
             for count, life in zip(counts[rows], half_lives[rows].tolist(), strict=True):
-                count += np.bincount(items, np.exp2((ages / -life).clip(min=-60)), n_items + 1)
+                count += np.bincount(items, np.exp2((ages / -life).clip(min=-60)), n_items)
         np.minimum.at(first, items, openings.ticks[new])
         np.maximum.at(last, items, openings.ticks[new])
         counts[:, -1], first[-1], last[-1] = np.exp2(-1 / half_lives), now - 1, now - 1
         oldest, newest = now - np.minimum(first, last), now - last
         # A hit's latest counts are precise and a rare item's are noise: hits get their own slopes.
-        features = counts + 0.2, oldest + 30, newest + 30, counts[:n_by_user] + 10
+        features = (
+            counts + COUNT_PRIOR,
+            oldest + AGE_PRIOR,
+            newest + AGE_PRIOR,
+            counts[:n_by_user] + HIT_COUNT,
+        )
         yield np.log(np.vstack(features, dtype=np.float32)).T.copy()
 
 
@@ -50,7 +58,7 @@ def count_statistics(
     openings: Openings, cuts: Sequence[int], contents: Floats
 ) -> Iterator[tuple[Floats, Statistics]]:
     """The appeal features and the statistics before each of these ascending ticks."""
-    n_items = len(contents)
+    n_items = int(openings.items.max(initial=-1)) + 2  # with the blank one
     start = min(cuts[-1] - MOST_LINKED_EVENTS, cuts[0] - MOST_LINKED_EVENTS // 2)
     past = np.flatnonzero(openings.ticks >= start)
     users, items = openings.users[past], openings.items[past]
@@ -66,9 +74,19 @@ def count_statistics(
         audiences = np.bincount(openings.items[firsts[openings.ticks[firsts] < now]], None, n_items)
         shares = ((audiences + 0.5) / (audiences + 0.5).sum()).astype(np.float32)
         both_ways = precedes.T + 0.3 * precedes, together + together.T
-        traits = appeal[:n_items, [0, 2]]
+        traits = appeal[:, [0, 2]]
+        traits[-1] = np.log(COUNT_PRIOR)  # with no events
         follows, shared = (_strongest(counts, shares) for counts in both_ways)
-        yield appeal, Statistics(shares, follows, shared, contents, traits - shares @ traits)
+        yield (
+            appeal,
+            Statistics(
+                shares=shares,
+                traits=traits - shares @ traits,
+                follows=follows,
+                together=shared,
+                contents=contents,
+            ),
+        )
 
 
 def _pairs(
@@ -84,13 +102,13 @@ def _pairs(
     earlier = sliding_window_view(np.pad(items, (window, 0)), window)
     total = sparse.csr_array((n_items, n_items), dtype=np.float32)
     for start, stop in spans:
-        own = np.flatnonzero((ticks >= start) & (ticks < stop))
-        own = np.sort(items[own].astype(np.int64) << 32 | own) & (2**32 - 1)  # by item
-        offsets = offsets_of(np.bincount(items[own], minlength=n_items))
+        in_span = np.flatnonzero((ticks >= start) & (ticks < stop))
+        by_item = in_span[np.argsort(items[in_span], kind="stable")]
+        offsets = offsets_of(np.bincount(items[by_item], minlength=n_items))
         blocks = [total[:0]]
         for rows in batches(np.diff(offsets) * window, BLOCK_PAIRS):
             ends = offsets[rows[0] : rows[-1] + 2]
-            block = own[ends[0] : ends[-1]]
+            block = by_item[ends[0] : ends[-1]]
             blocks.append(
                 _add_windows(earlier[block], depths[block], ends - ends[0], weights, n_items)
             )
@@ -119,19 +137,16 @@ def _add_windows(
 
 def _strongest(counts: sparse.csr_array, shares: Floats) -> Links:
     counts = sparse.csr_array(counts)
-    rows, width = owners_of(counts.indptr), min(LINKS_KEPT, len(shares))
-    chances = counts.data / (counts.sum(axis=1) + LINK_PRIOR)[rows]
-    # By chance alone the links would all go to hits, and by lift alone to flukes.
-    worth = (chances * (shares**-0.25)[counts.indices]).astype(np.float32)
-    # A plain sort is the fastest kind, so one key holds the row, the leading bits of the worth
-    # (positive floats sort as their bits) and the place in the row.
-    places = np.arange(len(rows)) - counts.indptr[rows]
-    order = np.sort((rows << 39) - (worth.view(np.int32).astype(np.int64) >> 12 << 20) + places)
-    is_kept = places < width
-    cells = rows[is_kept], places[is_kept]
-    kept = counts.indptr[cells[0]] + (order[is_kept] & (2**20 - 1))
-    links = Links(
-        np.zeros((len(shares), width), np.int32), np.zeros((len(shares), width), np.float32)
+    sizes = np.diff(counts.indptr)
+    probabilities = counts.data / (counts.sum(axis=1) + LINK_PRIOR).repeat(sizes)
+    # By probability alone the links would all go to hits, and by lift alone to flukes.
+    worth = probabilities * (shares**-0.25)[counts.indices]
+    is_kept = (sizes <= LINKS_KEPT).repeat(sizes)
+    for row in np.flatnonzero(sizes > LINKS_KEPT).tolist():
+        start, stop = counts.indptr[row : row + 2]
+        is_kept[start + np.argpartition(worth[start:stop], -LINKS_KEPT)[-LINKS_KEPT:]] = True
+    return Links(
+        offsets=offsets_of(sizes.clip(max=LINKS_KEPT)),
+        items=counts.indices[is_kept].astype(np.int32),
+        probabilities=probabilities[is_kept].astype(np.float32),
     )
-    links.items[cells], links.chances[cells] = counts.indices[kept], chances[kept]
-    return links

@@ -22,6 +22,7 @@ from app.models.returns.histories import CONTENT_SCALE
 
 # Maps impulse and utility to total and split, and back.
 ROTATION = np.array([[1, 1], [1, -1]]) / np.sqrt(2)
+OCCASION_PRIOR_VISITS = 20  # keeps an occasion with a few visits from explaining them away
 _TILE = 16
 
 
@@ -85,8 +86,7 @@ def cut_folds(
     for labels in occasions:
         numbers = labels[kept] - labels.min()
         members = _membership(numbers, numbers.max(initial=0) + 1)
-        # The 20 keeps an occasion with a few visits from explaining them away.
-        means = members @ centred[:, 2:] / (members.sum(axis=1) + 20)[:, None]
+        means = members @ centred[:, 2:] / (members.sum(axis=1) + OCCASION_PRIOR_VISITS)[:, None]
         centred[:, 2:] -= centre(members.T @ means)
     return Folds(user_offsets, fold_offsets, contents, centred)
 
@@ -116,8 +116,10 @@ def _evidence(centred: Floats, offsets: Ints, freedom: Ints) -> Evidence:
     return Evidence(sums[:, :2, 2:] * CONTENT_SCALE, sums[:, :2, :2], content)
 
 
-def chance_of_shared_effect(scores: Floats) -> float:  # scores: (folds, effects)
-    """How often the folds would agree this well if each had a random sign.
+def shared_effect_p_value(scores: Floats) -> float:  # scores: (folds, effects)
+    """A score test: how often the folds would agree this well if each had a random sign.
+
+    statistic = (Σ scores)ᵀ (Σ scores scoresᵀ)⁻¹ (Σ scores), against chi-square
 
     The variance is the folds' own, so the test holds even where the timing model is wrong.
     """
@@ -127,7 +129,7 @@ def chance_of_shared_effect(scores: Floats) -> float:  # scores: (folds, effects
     return float(chdtrc(real.sum(), statistic)) if real.any() else 1.0
 
 
-def chance_of_own_effects(scores: Floats, user_offsets: Ints) -> float:  # (folds, dimensions)
+def individual_effects_p_value(scores: Floats, user_offsets: Ints) -> float:  # (folds, dimensions)
     """Likewise for each user's folds agreeing among themselves, in any direction."""
     squares = (scores**2).sum(axis=1)
     agreement = (sum_runs(scores, user_offsets) ** 2).sum() - squares.sum()

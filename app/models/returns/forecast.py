@@ -8,6 +8,7 @@ from app.arrays import Floats, distinct
 from app.models.returns.histories import ReturnModels
 from app.models.returns.simulation import caused_visits, unprompted_visits
 
+FORECAST_DAYS = 7
 # A process whose visits each cause one or more never settles.
 MOST_STRENGTH = 0.95
 SIMULATED_VISITS = 200_000
@@ -32,7 +33,7 @@ class Outlook:
         return self._visits_within(days * self._free_shares(days))
 
     def _free_shares(self, days: float) -> Floats:
-        """The share of the time that each user's own clock runs."""
+        """The share of the time that each user's clock runs."""
         return 1 / (1 + self.pauses * self._visits_within(np.array(days)) / days)
 
     def _visits_within(self, days: Floats) -> Floats:

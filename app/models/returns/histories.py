@@ -1,6 +1,6 @@
 """What the return-time model reads, and what it gives back."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -61,7 +61,7 @@ class ReturnModels:
         return self.levels[users] + CONTENT_SCALE * pull
 
     def take(self, users: Ints) -> Self:
-        return type(self)(*(getattr(self, field.name)[users] for field in fields(self)))
+        return type(self)(**{name: column[users] for name, column in vars(self).items()})
 
 
 @dataclass(frozen=True)

@@ -119,9 +119,9 @@ def _add_up(tiles: Tiles, slopes: Tensor, slots_per_parameter: float) -> tuple[T
     gradients = products[:, -1, :-1]
     if step > 1:
         others = slopes.new_zeros(n_rows - 1, n_tiles)
-        for slot, own in enumerate(slopes.unbind()):
+        for slot, slope in enumerate(slopes.unbind()):
             if slot % step:
-                others.addcmul_(own[:-1], own[-1])
+                others.addcmul_(slope[:-1], slope[-1])
         gradients = gradients + others.T
     return gradients, information.double().mul_(n_slots / len(sample))
 

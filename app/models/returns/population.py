@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.arrays import Floats, Ints, sum_runs
+from app.arrays import Floats, Ints, sum_runs, unit
+from app.data.clock import Clock
+from app.models.returns.histories import Prior
 
 # With no evidence, both vectors are this much of the taste. Any gain above 0 ranks alike.
 TASTE_GAIN = 0.5
@@ -26,19 +28,20 @@ class Effects:
     def of_taste_alone(n_directions: int) -> "Effects":
         return Effects(np.pad(np.full((2, 1), TASTE_GAIN), [(0, 0), (0, 2 * n_directions)]))
 
-    @property
-    def gains(self) -> Floats:
-        return self.values[:, 0]
-
-    def corrections(
+    def expected(
         self,
+        sums: Floats,  # (users, dimensions) of each user's contents
         contents: Floats,  # (visits, directions)
         offsets: Ints,  # (users + 1,)
-        lengths: Floats,  # (users,) of the sum of each user's contents, in all dimensions
-    ) -> Floats:  # (users, 2, directions) everything but gain * taste
-        shift, worth = np.split(self.values[:, 1:].astype(np.float32), 2, axis=1)
-        weighted = [sum_runs(contents * (contents @ own)[:, None], offsets) for own in worth]
-        return shift + np.stack(weighted, axis=1) / np.maximum(lengths, 1e-9)[:, None, None]
+        directions: Floats,  # (dimensions, directions)
+    ) -> Floats:  # (users, 2, dimensions)
+        """The equation above."""
+        values = self.values.astype(np.float32)
+        gains, (shift, worth) = values[:, :1], np.split(values[:, 1:], 2, axis=1)
+        weighted = [sum_runs(contents * (contents @ row)[:, None], offsets) for row in worth]
+        lengths = np.maximum(np.linalg.norm(sums, axis=1), 1e-9)[:, None, None]
+        corrections = shift + np.stack(weighted, axis=1) / lengths
+        return gains * unit(sums)[:, None] + corrections @ directions.T
 
 
 @dataclass(frozen=True)
@@ -47,17 +50,36 @@ class Population:
     spread: Floats  # (2, 2) the covariance of a user's own departure, in each direction
     mean_content: Floats  # (directions,) of all visits
     mean_vectors: Floats  # (2, directions) of the average user
-    mean_doubt: Floats  # (2 * directions, 2 * directions) their covariance
-    split_clarity: float = 0.0  # how far the shared impulse and utility differ, over the doubt
+    mean_covariance: Floats  # (2 * directions, 2 * directions) of those
+    split_clarity: float = 0.0  # how far the shared impulse and utility differ, over its variance
     dispersion: float = 1.0  # how much more scores vary than independent content would make them
-    chance: float = 1.0  # of evidence this strong, if content had no effect on returns
+    p_value: float = 1.0  # of the hypothesis that content has no effect on returns
     basis_is_returns: bool = False
 
     @staticmethod
     def unknown(n_directions: int, claimed: bool = False) -> "Population":
         """What is believed before any evidence: vectors of about unit length."""
-        spread = np.eye(2) * (1 - TASTE_GAIN**2) / max(n_directions, 1)
-        means = np.zeros(n_directions), np.zeros((2, n_directions)), np.eye(2 * n_directions)
         return Population(
-            Effects.of_taste_alone(n_directions), spread, *means, basis_is_returns=claimed
+            effects=Effects.of_taste_alone(n_directions),
+            spread=np.eye(2) * (1 - TASTE_GAIN**2) / max(n_directions, 1),
+            mean_content=np.zeros(n_directions),
+            mean_vectors=np.zeros((2, n_directions)),
+            mean_covariance=np.eye(2 * n_directions),
+            basis_is_returns=claimed,
         )
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """All that fitting a user needs, besides their visits and the item vectors."""
+
+    pooled: bool
+    directions: Floats  # (dimensions, directions) orthonormal; returns move vectors along these
+    clock: Clock
+    timing: Prior
+    population: Population
+
+
+def vectors_of_taste(sums: Floats) -> Floats:  # (users, dimensions) -> (users, 2, dimensions)
+    """What is served while the log shows no effect of content."""
+    return TASTE_GAIN * unit(sums)[:, None].repeat(2, axis=1)

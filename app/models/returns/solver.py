@@ -1,6 +1,6 @@
 """Maximises the likelihood of many users at once, by damped Fisher scoring under constraints."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -48,7 +48,9 @@ class _Climbers:
     pressure: Tensor  # (users, 2) Lagrange multipliers of the unit balls
 
     def take(self, chosen: Tensor) -> Self:
-        return type(self)(*(getattr(self, f.name).index_select(0, chosen) for f in fields(self)))
+        return type(self)(
+            **{name: part.index_select(0, chosen) for name, part in vars(self).items()}
+        )
 
 
 def maximise(
@@ -90,13 +92,13 @@ def _climb(
     best, in_ball = start.clamp(lower, upper), problem.vectors_within_unit_ball
     first = _posterior(tiles, best, problem.prior)
     state = _Climbers(
-        torch.arange(len(best), device=best.device),
-        best.clone(),
-        lower,
-        upper,
-        first.value,
-        first.gradient.nan_to_num(0, 0, 0),
-        first.information.nan_to_num(0, 0, 0),
+        users=torch.arange(len(best), device=best.device),
+        rows=best.clone(),
+        lower=lower,
+        upper=upper,
+        value=first.value,
+        gradient=first.gradient.nan_to_num(0, 0, 0),
+        information=first.information.nan_to_num(0, 0, 0),
         damping=torch.ones_like(first.value),
         pressure=best.new_ones(len(best), 2) * in_ball,
     )

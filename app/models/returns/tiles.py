@@ -40,8 +40,17 @@ class Tiles:
             block.flatten(0, -2).index_select(1, chosen).view(*block.shape[:-1], -1)
             for block in by_tile
         )
-        totals, spans = self.feature_totals[users], self.spans[users]
-        return Tiles(waits, elapsed, returns, features, totals, spans, *_layout(offsets, users))
+        tile_offsets, owners = _layout(offsets, users)
+        return Tiles(
+            waits=waits,
+            elapsed=elapsed,
+            returns=returns,
+            features=features,
+            feature_totals=self.feature_totals[users],
+            spans=self.spans[users],
+            offsets=tile_offsets,
+            owners=owners,
+        )
 
     def fading(self, decay: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # decay: (2, tiles)
         """The exponents, then `kept` and `carried` for accumulate(); all (slots, 2, tiles)."""

@@ -40,8 +40,8 @@ def parse(adapter: TypeAdapter[T], body: bytes, *place: int) -> T:
         problems = error.errors(include_url=False, include_input=False, include_context=False)
         raise RequestValidationError(
             [
-                {**own, "loc": ("body", *(place if own["loc"] else ()), *own["loc"])}
-                for own in problems[:100]
+                {**problem, "loc": ("body", *(place if problem["loc"] else ()), *problem["loc"])}
+                for problem in problems[:100]
             ]
         ) from None
 

@@ -9,8 +9,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from app.serving.lookups import status_reply
 from app.serving.replies import Status
+from app.serving.status import status_reply
 from app.store.database import AnyRow, Database
 from app.store.jobs import job_state, request_generation
 from app.web.metrics import exposition
@@ -43,7 +43,6 @@ async def refit(
         if not query.wait and (job.held or job.answered >= ticket):
             break
         if job.fulfilled >= ticket:
-            await run_in_threadpool(service.memory.catch_up)
             response.status_code = 200
             return {"status": "fitted"}
         if job.answered >= ticket:
@@ -59,7 +58,7 @@ async def refit(
 
 @router.get("/status", dependencies=[Depends(no_parameters)])
 def status(request: Request) -> Status:
-    return status_reply(service_of(request).memory)
+    return status_reply(service_of(request))
 
 
 @router.get("/healthz")
@@ -71,7 +70,7 @@ async def healthz() -> dict[str, str]:
 @router.get("/readyz")
 def readyz(request: Request) -> dict[str, str]:
     """The database answers, and the catalogue is in memory."""
-    with service_of(request).memory.reading():
+    with service_of(request).reading():
         return {"status": "ok"}
 
 

@@ -16,11 +16,13 @@ def report(
     request: Request, subject: Subject, query: Annotated[ReportParameters, Query()]
 ) -> Report:
     """Items or categories, by what brings people back for good against only soon."""
-    memory = service_of(request).memory
-    return catalogue_report(memory, subject, query.search, query.order, query.n, query.offset).reply
+    service = service_of(request)
+    return catalogue_report(
+        service, subject, query.search, query.order, query.n, query.offset
+    ).reply
 
 
 @router.get("/experiment", dependencies=[Depends(no_parameters)])
 def experiment(request: Request) -> Comparison:
     """The arms, compared on everyone who was assigned."""
-    return comparison(service_of(request).memory)
+    return comparison(service_of(request))

@@ -6,18 +6,18 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from app.analysis.items import why_not
+from app.analysis.effects import why_not
 from app.analysis.timeline import timeline
-from app.data.catalogue import Filters
-from app.recommend.objectives import Objective
+from app.models.returns.model import ReturnsModel
+from app.recommend.request import ListRequest, Objective
 from app.serving import lists, lookups
 from app.serving.reports import catalogue_report, comparison
-from app.serving.scores import Ask
+from app.serving.status import figures_of, status_reply
 from app.store.items import titles_of
 from app.store.users import latest_users
 from app.web.dashboard.render import page
 from app.web.parameters import CatalogueParameters, UserPageParameters
-from app.web.service import service_of
+from app.web.service import api_keys_of, service_of
 from app.web.signin import COOKIE, SESSION_SECONDS, is_one_of, new_session
 
 SESSIONS_SHOWN, ITEMS_SHOWN = 8, 12
@@ -30,17 +30,18 @@ def overview(request: Request) -> Response:
     from app.web.dashboard import plots
 
     service = service_of(request)
-    with service.memory.reading() as (snapshot, connection):
-        users, generation = latest_users(connection, ITEMS_SHOWN), snapshot.generation
+    with service.reading() as (snapshot, connection):
+        users, figures = latest_users(connection, ITEMS_SHOWN), figures_of(snapshot, connection)
+    returns = snapshot.models.get(ReturnsModel)
     return page(
         "overview",
-        status=lookups.status_reply(service.memory),
+        status=status_reply(service),
         users=users,
-        obstacle=why_not(snapshot.estimator),
-        traffic=plots.traffic(generation) if generation and generation.has_users else None,
-        arms=comparison(service.memory),
+        obstacle=why_not(returns.estimator if returns else None),
+        traffic=plots.traffic(figures) if figures and len(figures.forecast) else None,
+        arms=comparison(service),
         url=str(request.base_url).rstrip("/"),
-        has_key=bool(service.settings.api_keys),
+        has_key=bool(api_keys_of(request)),
     )
 
 
@@ -49,43 +50,32 @@ def user_page(request: Request, query: Annotated[UserPageParameters, Query()]) -
     from app.web.dashboard import plots
 
     service, user_id = service_of(request), query.id
-    memory, settings = service.memory, service.settings
-    user = lookups.user_reply(memory, user_id)
-    if user is None:
+    record = lookups.user_record(service, user_id)
+    if record is None:
         return page("user", 404, user=None, user_id=user_id)
     replies = [
-        lists.recommend(
-            memory,
-            Ask(user_id, objective, settings.utility_weight),
-            lists.Page(),
-            Filters(),
-            settings.exclude_seen,
-        )
+        lists.preview(service, user_id, ListRequest(objective=objective))
         for objective in get_args(Objective)
     ]
-    sessions = (lookups.sessions(memory, user_id, by_content=True) or [])[-SESSIONS_SHOWN:][::-1]
-    snapshot, profile = memory.profile(user_id, with_visits=True)
-    catalogue, rate = snapshot.catalogue, None
-    if snapshot.generation and profile.model is not None and profile.visits:
-        rate = plots.return_rate(
-            timeline(profile.visits, profile.model, snapshot.generation, catalogue.vectors)
-        )
+    sessions = record.sessions(by_content=True, page=slice(-SESSIONS_SHOWN, None))["sessions"]
+    catalogue, returns = record.snapshot.catalogue, record.snapshot.models.get(ReturnsModel)
+    rate = None
+    if returns and record.model and record.visits:
+        line = timeline(record.visits, record.model, returns.estimator, catalogue.vectors)
+        rate = plots.return_rate(line)
 
     named = [item["item_id"] for reply in replies for item in reply["items"]]
     named += [item_id for session in sessions for item_id in session["items"][-ITEMS_SHOWN:]]
-    with memory.database.read() as connection:
-        titles = {
-            catalogue.ids[key]: title
-            for key, title in titles_of(connection, catalogue.known(named).tolist()).items()
-        }
+    with service.database.read() as connection:
+        titles = titles_of(connection, catalogue.keys_of(named).tolist())
     return page(
         "user",
-        user=user,
+        user=record.reply(),
         user_id=user_id,
         replies=replies,
-        sessions=sessions,
+        sessions=sessions[::-1],
         rate=rate,
-        titles=titles,
+        titles={catalogue.ids[key]: title for key, title in titles.items()},
         shown=ITEMS_SHOWN,
     )
 
@@ -94,22 +84,19 @@ def user_page(request: Request, query: Annotated[UserPageParameters, Query()]) -
 def catalogue_page(request: Request, query: Annotated[CatalogueParameters, Query()]) -> Response:
     from app.web.dashboard import plots
 
-    memory = service_of(request).memory
     report = catalogue_report(
-        memory, query.subject, query.search, query.order, query.n, query.offset
+        service_of(request), query.subject, query.search, query.order, query.n, query.offset
     )
-    plot = (
-        plots.impulse_against_utility(report.pulls)
-        if report.pulls and report.reply["matches"]
-        else None
-    )
+    plot = None
+    if report.effects and report.reply["matches"]:
+        plot = plots.impulse_against_utility(report.effects)
     return page("catalogue", report=report.reply, plot=plot, query=query.model_dump())
 
 
 @router.post("/dashboard/sign-in", max_body_size=4_096)
 async def sign_in(request: Request) -> Response:
     key = parse_qs((await request.body()).decode(errors="replace")).get("key", [""])[0].strip()
-    if not is_one_of(key, service_of(request).settings.api_keys):
+    if not is_one_of(key, api_keys_of(request)):
         return page("sign-in", 401, refused=True)
     response = RedirectResponse("/", 303)
     secure = request.url.scheme == "https"

@@ -14,11 +14,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from app import times
+from app.analysis.effects import ItemEffects
+from app.analysis.figures import Figures
 from app.analysis.intervals import Estimate
-from app.analysis.items import Pulls
 from app.analysis.timeline import Timeline
 from app.arrays import Floats, Ints
-from app.generation import Generation
 
 BASE, IMPULSE, UTILITY = "#a9b1bc", "#e07b39", "#2a6fb0"
 MOST_POINTS = 1_500
@@ -64,12 +64,10 @@ def _dates(axes: Axes, instants: Ints) -> Floats:
     return instants / times.DAY
 
 
-def traffic(generation: Generation) -> str:
-    past, future = generation.traffic, generation.forecast
+def traffic(figures: Figures) -> str:
+    past, future = figures.traffic, figures.forecast
     with _plot("", "a day") as plot:
-        days = _dates(
-            plot.axes, generation.forecast_from + times.DAY * np.arange(-len(past), len(future))
-        )
+        days = _dates(plot.axes, figures.until + times.DAY * np.arange(-len(past), len(future)))
         for column, (label, colour) in enumerate((("visits", BASE), ("active users", UTILITY))):
             plot.axes.plot(
                 days[: len(past)],
@@ -111,13 +109,13 @@ def return_rate(line: Timeline) -> str:
     return plot.url
 
 
-def impulse_against_utility(pulls: Pulls) -> str:
-    rows = np.arange(len(pulls.values))[:: 1 + len(pulls.values) // MOST_POINTS]
-    verdicts = np.array([pulls.verdict(row) for row in rows.tolist()], object)
+def impulse_against_utility(effects: ItemEffects) -> str:
+    rows = np.arange(len(effects.values))[:: 1 + len(effects.values) // MOST_POINTS]
+    verdicts = np.array([effects.verdict(row) for row in rows.tolist()], object)
     with _plot("impulse: back soon", "utility: back for good") as plot:
         for verdict, colour in (("lasting", UTILITY), ("unclear", BASE), ("fleeting", IMPULSE)):
             plot.axes.plot(
-                *pulls.values[rows[verdicts == verdict], :2].T,
+                *effects.values[rows[verdicts == verdict], :2].T,
                 "o",
                 color=colour,
                 ms=4,

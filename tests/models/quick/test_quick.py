@@ -2,28 +2,25 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from app.arrays import offsets_of
 from app.data.openings import Openings
-from app.data.visits import Visits
+from app.models.interface import Models
 from app.models.quick import statistics as counting
-from app.models.quick.mixing import fit_quick
+from app.models.quick.model import QuickModel
 from app.models.quick.replay import replay
+from tests.samples import catalogue_of, corpus_of, visits_of
 
 
 def fit(users, times, items, n_items):
-    order, n = np.lexsort((times, users)), len(users)
-    keys, counts = np.unique_counts(users)
-    by_visit = times[order], times[order], np.ones(n, bool), np.arange(n + 1)
-    visits = Visits(keys, offsets_of(counts), *by_visit, items[order], times[order], np.ones(n))
-    return fit_quick(Openings.of(visits), np.zeros((n_items, 0), "f"), np.zeros(0, int))
+    return QuickModel.fit(corpus_of(users, times, items, catalogue_of(n_items)), Models())
 
 
 def top(model, history, n_items, count):
-    chances = model.log_chances(np.array(history, int), n_items)
-    assert logsumexp(chances) == pytest.approx(0, abs=1e-4)
-    return np.argsort(-chances)[:count]
+    scores = model.log_probabilities(np.array(history, int), n_items)
+    assert logsumexp(scores) == pytest.approx(0, abs=1e-4)
+    return np.argsort(-scores)[:count]
 
 
 def test_it_learns_what_follows_what():
@@ -65,7 +62,7 @@ def random_openings(n_users, length, n_items):
     rng, n = np.random.default_rng(0), n_users * length
     times = np.sort(rng.permutation(n).reshape(n_users, length)).ravel()
     items = (n_items * rng.random(n) ** 2).astype(int)
-    return Openings.in_order(np.arange(0, n + 1, length), items, times)
+    return Openings.of(visits_of(np.arange(n_users).repeat(length), times, items))
 
 
 def links_by_loop(histories, n_items, weights, back):
@@ -82,7 +79,7 @@ def test_counts_carried_from_cut_to_cut_equal_a_plain_loop(monkeypatch):
     monkeypatch.setattr(counting, "BLOCK_PAIRS", 500)
     openings, cuts = random_openings(8, 150, 90), [300, 900, 1_200]
     nearness = 1 / (1 + np.arange(40) / 10)
-    counted = counting.count_statistics(openings, cuts, np.zeros((90, 0), "f"))
+    counted = counting.count_statistics(openings, cuts, np.zeros((91, 0), "f"))
     for now, (appeal, statistics) in zip(cuts, counted, strict=True):
         past = openings.ticks < now
         histories = [openings.items[past & (openings.users == user)].tolist() for user in range(8)]
@@ -92,7 +89,9 @@ def test_counts_carried_from_cut_to_cut_equal_a_plain_loop(monkeypatch):
             (statistics.follows, links_by_loop(moves, 90, 0.5 ** np.arange(4), 0.3)),
             (statistics.together, links_by_loop(firsts, 90, nearness / nearness.sum(), 1)),
         ):
-            found = [np.bincount(*own, 90) for own in zip(links.items, links.chances, strict=True)]
+            found = csr_array(
+                (links.probabilities, links.items, links.offsets), (91, 90)
+            ).toarray()[:90]
             np.testing.assert_allclose(found, expected, atol=1e-6)
         ages = now - openings.ticks[past & (openings.items == 3)]
         expected = [
@@ -106,7 +105,7 @@ def test_counts_carried_from_cut_to_cut_equal_a_plain_loop(monkeypatch):
 
 def test_sampled_rivals_stand_for_every_other_item():
     openings = random_openings(300, 30, 400)
-    [(appeal, statistics)] = counting.count_statistics(openings, [8_000], np.zeros((400, 0), "f"))
-    choices = replay(openings, 8_000, 9_000, appeal, statistics, np.random.default_rng(0))
+    [(appeal, statistics)] = counting.count_statistics(openings, [8_000], np.zeros((401, 0), "f"))
+    choices = replay(openings, range(8_000, 9_000), appeal, statistics, np.random.default_rng(0))
     weights = np.concatenate([np.exp(own.offsets[:, 1:]).sum(axis=1) for own in choices])
     assert weights.mean() == pytest.approx(399, rel=0.02)

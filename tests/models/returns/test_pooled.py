@@ -3,7 +3,11 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from app.arrays import owners_of
-from app.models.returns.evidence import chance_of_own_effects, chance_of_shared_effect, outer_sums
+from app.models.returns.evidence import (
+    individual_effects_p_value,
+    outer_sums,
+    shared_effect_p_value,
+)
 from app.models.returns.forecast import Outlook
 from app.models.returns.histories import Histories, ReturnModels
 from app.models.returns.rates import rates_of, responses
@@ -43,10 +47,12 @@ def test_outer_sums_equal_a_loop():
 def test_the_tests_for_effects_hold_their_level_and_find_effects():
     rng, users = np.random.default_rng(0), np.arange(0, 201, 4)
     noise = rng.standard_t(3, (400, 200, 5)) * rng.lognormal(0, 0.5, (400, 200, 1))
-    assert 0.02 < np.mean([chance_of_shared_effect(one) < 0.05 for one in noise]) < 0.07
-    assert np.mean([chance_of_own_effects(one, users) < 0.05 for one in noise]) < 0.07
-    assert chance_of_shared_effect(noise[0] + 0.5) < 1e-4
-    assert chance_of_own_effects(noise[0] + rng.normal(0, 2, (50, 5)).repeat(4, 0), users) < 1e-4
+    assert 0.02 < np.mean([shared_effect_p_value(one) < 0.05 for one in noise]) < 0.07
+    assert np.mean([individual_effects_p_value(one, users) < 0.05 for one in noise]) < 0.07
+    assert shared_effect_p_value(noise[0] + 0.5) < 1e-4
+    assert (
+        individual_effects_p_value(noise[0] + rng.normal(0, 2, (50, 5)).repeat(4, 0), users) < 1e-4
+    )
 
 
 def test_the_population_of_rates_is_recovered_and_helps_short_histories():

@@ -23,22 +23,22 @@ def words(title: str) -> list[str]:
 
 
 def text_features(
-    titles: Sequence[str | None], categories: Sequence[Sequence[str] | None]
+    titles: Sequence[str | None], categories: Sequence[Sequence[int]]
 ) -> sparse.csr_array:  # (items, terms), each row unit length or empty
-    terms: dict[tuple[bool, str], int] = {}
+    terms: dict[str | int, int] = {}  # words, and the codes of categories
     columns: list[int] = []
     counts = []
     for title, labels in zip(titles, categories, strict=True):
-        own = [(False, word) for word in (words(title) if title else ())]
-        own += [(True, label) for label in labels or ()]
-        found = {terms.setdefault(term, len(terms)) for term in own}
+        title_words = words(title) if title else []
+        item_terms: list[str | int] = [*title_words, *labels]
+        found = {terms.setdefault(term, len(terms)) for term in item_terms}
         columns += found
         counts.append(len(found))
 
     indices, offsets = np.array(columns, np.int64), offsets_of(np.array(counts, np.int64))
     holders = np.bincount(indices, minlength=len(terms))
     weights = np.log1p(len(counts) / np.maximum(holders, 1)) * (holders > 1)
-    weights[np.array([is_category for is_category, _ in terms], bool)] *= CATEGORY_WEIGHT
+    weights[np.array([isinstance(term, int) for term in terms], bool)] *= CATEGORY_WEIGHT
     features = sparse.csr_array((weights[indices], indices, offsets), (len(counts), len(terms)))
     lengths = np.sqrt(features.power(2).sum(axis=1))
     return sparse.csr_array(sparse.diags_array(1 / np.maximum(lengths, 1e-12)) @ features)

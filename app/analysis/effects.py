@@ -7,13 +7,13 @@ from scipy import sparse
 
 from app.analysis.intervals import Z
 from app.arrays import Floats, Ints
-from app.generation import Estimator
+from app.models.returns.population import Estimator
 
-CLEAR_SPLIT = 2.0  # its squared length, over its doubt
+CLEAR_SPLIT = 2.0  # its squared length, over its variance
 
 
 @dataclass(frozen=True)
-class Pulls:
+class ItemEffects:
     """Columns: impulse, utility, and utility less impulse. All against the typical opened item."""
 
     values: Floats  # (rows, 3)
@@ -37,15 +37,20 @@ def why_not(estimator: Estimator | None) -> str | None:
     return None
 
 
-def pulls(estimator: Estimator, contents: Floats) -> Pulls:  # contents: (rows, directions)
+def item_effects(
+    estimator: Estimator, contents: Floats
+) -> ItemEffects:  # contents: (rows, directions)
     population, n = estimator.population, contents.shape[1]
-    centred, blocks = contents - population.mean_content, population.mean_doubt.reshape(2, n, 2, n)
+    centred, blocks = (
+        contents - population.mean_content,
+        population.mean_covariance.reshape(2, n, 2, n),
+    )
     contrasts = np.array([[1, 0], [0, 1], [-1, 1]])
     variances = [
         ((centred @ np.einsum("a,aibj,b->ij", c, blocks, c)) * centred).sum(axis=1)
         for c in contrasts
     ]
-    return Pulls(
+    return ItemEffects(
         centred @ (contrasts @ population.mean_vectors).T,
         np.sqrt(np.column_stack(variances).clip(min=0)),
     )

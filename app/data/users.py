@@ -1,0 +1,30 @@
+"""What is known of a user when their list is made, and who is in which arm of an experiment."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from app.arrays import Ints
+from app.data.history import NO_HISTORY, History
+
+
+@dataclass(frozen=True)
+class UserState:
+    """The defaults are those of a stranger."""
+
+    user_id: str = ""
+    key: int = 0
+    history: History = NO_HISTORY
+    recent: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # just seen, not stored
+    peers: dict[int, History] = field(default_factory=dict)  # the rest of their circle, by key
+    fit: bytes | None = None  # what the return-time model has stored for them
+    arm: str | None = None  # as stored
+    experiment: str | None = None  # the one that dealt that arm; None if a caller chose it
+
+
+@dataclass(frozen=True)
+class Assignments:
+    user_keys: Ints  # ascending
+    arms: list[str]
+    assigned_at: Ints
+    hashed: frozenset[str] = frozenset()  # the arms that the setting dealt; callers chose the rest

@@ -1,0 +1,12 @@
+"""Every model. Each comes after those that it needs."""
+
+from app.models.interface import Model
+from app.models.item_vectors.model import ItemVectors
+from app.models.quick.model import QuickModel
+from app.models.returns.model import ReturnsModel
+from app.models.transformer.model import Transformer
+
+# These are fitted on one log and served together.
+GENERATION: tuple[type[Model], ...] = (ItemVectors, ReturnsModel, QuickModel)
+# The transformer takes long to train, and so has a job to itself.
+ALL_MODELS: tuple[type[Model], ...] = (*GENERATION, Transformer)

@@ -1,0 +1,72 @@
+"""One process's view of the service.
+
+Every read starts by comparing versions with the database, so a write needs to tell nobody, and
+whatever is held in memory is never served stale.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from sqlalchemy import Connection
+
+from app.arrays import Floats
+from app.data.recipe import VisitRules
+from app.recommend.defaults import ListDefaults
+from app.serving.appender import Appender
+from app.serving.histories import HistoryCache
+from app.store.database import Database
+from app.store.ingest import record_arrivals, record_events
+from app.store.log import newest_users, read_log
+from app.store.snapshot import Snapshot, Versions, read_versions, refreshed
+
+POPULARITY_SAMPLE_EVENTS = 200_000
+# A small log is counted for every request, and a large one for a tenth of the time.
+QUICK_COUNT_SECONDS, COUNT_REST_FACTOR = 0.02, 10
+
+
+class Service:
+    def __init__(self, database: Database, defaults: ListDefaults) -> None:
+        self.database, self.defaults = database, defaults
+        self.events = Appender(database, record_events)
+        self.arrivals = Appender(database, record_arrivals)
+        self.histories = HistoryCache()
+        self._snapshot, self._refreshing = Snapshot(), threading.Lock()
+        self._popularity: tuple[float, Floats] = (0.0, np.zeros(0))
+
+    @contextmanager
+    def reading(self) -> Iterator[tuple[Snapshot, Connection]]:
+        """A transaction, and a snapshot that is no older and has the same generation."""
+        while True:
+            snapshot = self._snapshot
+            with self.database.read() as connection:
+                versions = read_versions(connection)
+                if versions != snapshot.versions:
+                    snapshot = self._caught_up(connection, versions, seen_before=snapshot)
+                if snapshot.versions.generation == versions.generation:
+                    yield snapshot, connection
+                    return
+
+    def _caught_up(
+        self, connection: Connection, versions: Versions, seen_before: Snapshot
+    ) -> Snapshot:
+        with self._refreshing:
+            if versions.is_behind(seen_before.versions):  # the database went back, as in a failover
+                self._snapshot, self.histories = Snapshot(), HistoryCache()
+            # A request that began later may have been here first.
+            if not versions.is_behind(self._snapshot.versions):
+                self._snapshot = refreshed(self._snapshot, connection, versions)
+            return self._snapshot
+
+    def popularity(self, connection: Connection, rules: VisitRules) -> Floats:
+        """Event counts by item key, from the users who joined last."""
+        fresh_until, counts = self._popularity
+        if (started := time.monotonic()) >= fresh_until:
+            sample = newest_users(connection, POPULARITY_SAMPLE_EVENTS)
+            counts = read_log(connection, sample, rules).visits.item_weights()
+            cost = time.monotonic() - started
+            rest = COUNT_REST_FACTOR * cost if cost > QUICK_COUNT_SECONDS else 0
+            self._popularity = started + rest, counts
+        return counts

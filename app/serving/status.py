@@ -1,0 +1,60 @@
+"""The whole service, as it stands."""
+
+from sqlalchemy import Connection
+
+from app import times
+from app.analysis.figures import Figures
+from app.models.returns.model import ReturnsModel
+from app.serving.replies import DayForecast, Status, TransformerReply, moment
+from app.serving.service import Service
+from app.store.generations import load_artefact
+from app.store.jobs import job_state
+from app.store.snapshot import Snapshot
+from app.store.status import totals
+
+
+def figures_of(snapshot: Snapshot, connection: Connection) -> Figures | None:
+    return load_artefact(connection, snapshot.versions.generation, Figures)
+
+
+def status_reply(service: Service) -> Status:
+    with service.reading() as (snapshot, connection):
+        counted, figures = totals(connection), figures_of(snapshot, connection)
+        job, training = job_state(connection, "returns"), job_state(connection, "next")
+    returns = snapshot.models.get(ReturnsModel)
+    return {
+        "users": counted.users,
+        "items": counted.items,
+        "unlisted_items": counted.unlisted_items,
+        "events": counted.events,
+        "pending_users": counted.pending_users,
+        "last_event_at": moment(counted.last_event_at),
+        "last_refit_at": moment(job.last_refit_at),
+        "last_error": job.last_error or training.last_error,
+        "evidence": {"basis": returns.basis, "p_value": returns.p_value} if returns else None,
+        "forecast": _forecast(figures) if figures else [],
+        "transformer": _transformer(snapshot, training.last_refit_at),
+    }
+
+
+def _transformer(snapshot: Snapshot, trained_at: int | None) -> TransformerReply | None:
+    if snapshot.transformer is None or trained_at is None:
+        return None
+    verdict = snapshot.transformer.verdict
+    return {
+        "trained_at": times.to_text(trained_at),
+        "published": verdict.beats_quick,
+        "hits_at_10": verdict.hits,
+        "quick_hits_at_10": verdict.quick_hits,
+    }
+
+
+def _forecast(figures: Figures) -> list[DayForecast]:
+    return [
+        {
+            "starts_at": times.to_text(figures.until + day * times.DAY),
+            "expected_visits": visits,
+            "expected_active_users": users,
+        }
+        for day, (visits, users) in enumerate(figures.forecast.round(2).tolist())
+    ]

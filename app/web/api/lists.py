@@ -1,0 +1,44 @@
+"""Routes that answer with a list."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+from pydantic import TypeAdapter
+
+from app.data.records import Id
+from app.serving import lists
+from app.serving.replies import ItemList, Ranking, Recommendation
+from app.web.api.bodies import documented, json_bytes, parse
+from app.web.metrics import count_list
+from app.web.parameters import ListParameters, RankRequest, RecommendParameters
+from app.web.service import found, no_parameters, service_of
+
+router = APIRouter(tags=["read"])
+RANK = TypeAdapter(RankRequest)
+
+
+@router.get("/recommend/{user_id:path}")
+def recommend(
+    request: Request, user_id: Id, query: Annotated[RecommendParameters, Query()]
+) -> Recommendation:
+    """A user's list. An unknown user gets the population's."""
+    reply = lists.recommend(service_of(request), user_id, query.list_request())
+    count_list(reply["source"])
+    return reply
+
+
+@router.post(
+    "/rank", dependencies=[Depends(no_parameters)], openapi_extra=documented(RANK.json_schema())
+)
+def rank(request: Request, sent: Annotated[bytes, Depends(json_bytes)]) -> Ranking:
+    """Order the caller's own candidates."""
+    body = parse(RANK, sent)
+    reply = lists.rank(service_of(request), body.user_id, body.list_request())
+    count_list(reply["source"])
+    return reply
+
+
+@router.get("/similar/{item_id:path}")
+def similar(request: Request, item_id: Id, query: Annotated[ListParameters, Query()]) -> ItemList:
+    items = lists.similar(service_of(request), item_id, query.list_request())
+    return {"items": found(items, "item")}
