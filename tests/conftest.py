@@ -2,13 +2,18 @@ import os
 from contextlib import ExitStack
 from functools import partial
 
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from hypothesis import settings as hypothesis_settings
 
+from app.analysis.evaluation.fitting import Fitted
 from app.cli.settings import Settings
 from app.models.device import choose_device
 from app.serving.service import Service
+from app.simulation.corpus import corpus_of
+from app.simulation.play import play
+from app.simulation.worlds import make_world
 from app.store.jobs import request_generation
 from app.store.migrate import open_database
 from app.web.application import create_app
@@ -40,6 +45,14 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/test.db"
     return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="session")
+def classroom():
+    """Every model, fitted in memory on four classes whose pupils copy each other."""
+    rng = np.random.default_rng(0)
+    world = make_world("classroom", 120, 100, rng)
+    return Fitted.of(corpus_of(world, play(world, 140, rng).visits()), with_transformer=True)
 
 
 class Harness:

@@ -126,3 +126,8 @@ def test_secrets_stay_out_of_errors_and_logs():
     code += "; logging.error('a sesame')"
     line = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr
     assert json.loads(line)["message"] == "a ***"
+
+
+def test_the_api_starts_without_torch():
+    code = "import sys, app.cli.serve, app.web.application; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

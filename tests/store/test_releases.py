@@ -44,6 +44,10 @@ def test_an_older_database_opens_whole(database_url, start_service, file):
             connection.execute(table.delete())
             if rows := frozen["tables"][name]:
                 connection.execute(table.insert(), rows)
+        if not database.is_sqlite:  # which counts on from the highest key by itself
+            for table, key in (("users", "key"), ("generations", "id")):
+                sequence = f"pg_get_serial_sequence('{table}', '{key}')"
+                connection.exec_driver_sql(f"SELECT setval({sequence}, max({key})) FROM {table}")
 
     service = start_service()
     for path, reply in frozen["replies"].items():
@@ -51,3 +55,11 @@ def test_an_older_database_opens_whole(database_url, start_service, file):
     # Identities and erasures still match, so a retry stores nothing.
     for path in ("/events", "/arrivals"):
         assert service.post(path, frozen["writes"][path])["stored"] == 0
+
+    assert not service.work()
+    service.post("/events", {"user_id": "ada", "item_id": 4})
+    for step in (service.work, service.refit, service.train):
+        step()
+        assert service.get("/users/ada")["model"]["visits"] == 8
+        assert service.get("/recommend/ada")["source"] == "personal"
+        assert service.get("/status")["last_error"] is None

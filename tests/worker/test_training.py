@@ -1,9 +1,13 @@
 """When the transformer is trained, and what a failure leaves behind."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from app import times
+from app.cli import worker
 from app.models.transformer.training import Trainer
+from app.store.jobs import request_generation
 from tests.samples import DAY, event
 
 
@@ -51,3 +55,15 @@ def test_another_kind_of_session_starts_a_training_and_no_generation(ready, star
     assert changed.work_on_transformer()
     assert not changed.work_on_transformer()
     assert trainings_stored(ready) == 1
+
+
+def test_a_request_whose_training_is_killed_is_not_run_for_ever(ready, monkeypatch):
+    started = []
+    killed = SimpleNamespace(start=lambda: started.append(1), join=lambda: None, exitcode=-9)
+    context = SimpleNamespace(Process=lambda **_: killed)
+    monkeypatch.setattr(worker.multiprocessing, "get_context", lambda _: context)
+    request_generation(ready.database, "next")
+    for _ in range(2):
+        worker.train_if_due(ready.database)
+    assert len(started) == 1
+    assert "killed by signal 9" in ready.get("/status")["last_error"]

@@ -18,7 +18,7 @@ from app.models.quick.features import (
     histories_before,
 )
 
-TARGETS_PER_CUT = 2_000
+TARGETS_PER_CUT = 4_000
 # An event's rivals are drawn by popularity, and by each of the signals.
 POPULAR_RIVALS, SIGNAL_RIVALS = 44, (7, 5, 1, 7, 8, 8)
 # Popular rivals come from a slow, a middle and a fast time scale, and some from all items alike.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.swa_utils import AveragedModel
 
 from app.arrays import Ints
 from app.models.transformer.context import NO_EVENT, Sequences
@@ -16,12 +17,12 @@ MOST_WORDS = 200_000
 NEGATIVES = 512  # words that each batch's softmax is sampled down to
 NEGATIVE_EXPONENT = 0.75  # they are drawn by popularity to this power, as in word2vec
 # Neighbouring targets see much the same events, so batches made of runs embed far fewer.
-BATCH_TARGETS, RUN_TARGETS, LEAST_BATCHES = 512, 16, 40
+BATCH_TARGETS, RUN_TARGETS, LEAST_BATCHES = 256, 32, 40
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.05
 # Slower, or the network memorises last week's items instead of learning to follow the group.
 ITEM_LEARNING_RATE = 1.2e-3
 # A round is an epoch, or a part of one if the log is long.
-MOST_ROUNDS, ROUND_TARGETS = 20, 60_000
+MOST_ROUNDS, ROUND_TARGETS = 20, 35_000
 LEAST_GAIN, SLOWDOWNS = 0.01, 2  # nats an event; rounds that gain less cut the rate, then stop
 SLOWDOWN_FACTOR = 4
 USER_PRIOR_EVENTS = 5.0  # so that the users with fewest events do not decide everything
@@ -84,7 +85,9 @@ class Trainer:
         return number
 
     def learn(self, runs: list[Ints]) -> None:
+        """Ends on the mean of the weights that it went through, which is steadier than the last."""
         self.network.train()
+        mean = AveragedModel(self.network, avg_fn=_towards_later)
         for targets in _batches(runs, self._rng):
             loss, weight = self._loss(targets, self._rng)
             if weight > 0:
@@ -92,6 +95,8 @@ class Trainer:
                 (loss / weight).backward()
                 torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
                 self._optimiser.step()
+                mean.update_parameters(self.network)
+        self.network.load_state_dict(mean.module.state_dict())
 
     @torch.no_grad()
     def _later_loss(self) -> float:
@@ -129,6 +134,11 @@ class Trainer:
         sees_any = (context.rows != NO_EVENT).any(axis=1)
         weights = tensor(self._weights[targets] * sees_any).float() * (right > MASKED / 2)
         return ((everything - right) * weights).sum(), float(weights.sum())
+
+
+def _towards_later(mean: Tensor, latest: Tensor, n_averaged: Tensor | int) -> Tensor:
+    """The running mean in which step k has weight k."""
+    return mean.lerp(latest, 2 / (int(n_averaged) + 2))
 
 
 def _runs(targets: Ints) -> list[Ints]:
