@@ -7,6 +7,7 @@ whatever is held in memory is never served stale.
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -33,6 +34,8 @@ class Service:
         self.events = Appender(database, record_events)
         self.arrivals = Appender(database, record_arrivals)
         self.histories = HistoryCache()
+        # More threads only fight over Python's lock, unless there is a network to wait for.
+        self.list_threads = ThreadPoolExecutor(2 if database.is_sqlite else 4)
         self._snapshot, self._refreshing = Snapshot(), threading.Lock()
         self._popularity: tuple[float, Floats] = (0.0, np.zeros(0))
 

@@ -97,7 +97,8 @@ def long_vectors(folder: Path, seed: int) -> None:
 
         known, new = median_ms(open_and_ask, 20), median_ms(lambda n: open_and_ask(f"new-{n}"), 20)
         row("an event and a list: on a known item; on a new one", f"{known:.0f} ms; {new:.0f} ms")
-        refit, waits = pool.submit(run_measured, url, "refit"), []
+        refit = pool.submit(run_measured, url, "refit")
+        waits: list[float] = []
         while not refit.done() or len(waits) % 50:
             waits.append(median_ms(lambda _: call(service.client, "GET", "/recommend/1"), 1))
             time.sleep(0.02)

@@ -1,4 +1,4 @@
-"""GET /recommend beside a bare FastAPI route, and on a million items beside plain numpy."""
+"""GET /recommend when idle and during a refit, and on a million items beside plain numpy."""
 
 import tempfile
 import threading
@@ -14,7 +14,7 @@ from benchmarks.memory import run_measured
 from benchmarks.synthetic import DIMENSIONS, fitted_database
 from benchmarks.table import header, row
 from benchmarks.timing import median_ms
-from benchmarks.wrk import bare_rate, wrk
+from benchmarks.wrk import wrk
 
 USERS, EVENTS_A_SECOND = 2_000, 100
 
@@ -55,18 +55,10 @@ def run(options: Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         url = f"sqlite:///{scratch}/small.db"
         fitted_database(url, Path(scratch), 200_000, USERS, 10_000, options.seed)
-        bare = bare_rate()
         with local_service(url, "--no-refit", log_level="error") as service:
             for query in ("", "?temperature=0.2&exclude_seen=true", "?objective=balanced"):
-                for user in range(USERS):  # a first request reads the database
-                    call(service.client, "GET", f"/recommend/{user}{query}")
-                rate = wrk(service.url, _lists(query)).per_second
-                row(
-                    f"/recommend{query}, a second",
-                    f"{rate:,.0f}",
-                    f"{bare:,.0f}",
-                    f"{rate / bare:.2f}×",
-                )
+                rate = wrk(service.url, _lists(query), seconds=10).per_second
+                row(f"/recommend{query}, a second", f"{rate:,.0f}", "", "")
             idle, busy = wrk(service.url, _lists(), seconds=10).p99_ms, _busy_p99(service, url)
             row(
                 "99th percentile in refit and ingest",

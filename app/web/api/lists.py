@@ -1,5 +1,6 @@
 """Routes that answer with a list."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -18,11 +19,13 @@ RANK = TypeAdapter(RankRequest)
 
 
 @router.get("/recommend/{user_id:path}")
-def recommend(
+async def recommend(
     request: Request, user_id: Id, query: Annotated[RecommendParameters, Query()]
 ) -> Recommendation:
     """A user's list. An unknown user gets the population's."""
-    reply = lists.recommend(service_of(request), user_id, query.list_request())
+    service = service_of(request)
+    made = service.list_threads.submit(lists.recommend, service, user_id, query.list_request())
+    reply = await asyncio.wrap_future(made)
     count_list(reply["source"])
     return reply
 
