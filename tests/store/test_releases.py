@@ -1,10 +1,12 @@
 """Databases frozen by scripts/freeze_database.py, opened by this release."""
 
 import gzip
+import io
 import json
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sqlalchemy import MetaData
 
@@ -30,14 +32,16 @@ def test_this_schema_is_frozen():
     assert FROZEN[-1].name == f"{HEAD}.json.gz"
 
 
-@pytest.mark.parametrize("file", FROZEN, ids=lambda file: file.name)
-def test_an_older_database_opens_whole(database_url, start_service, file):
+def read(file):
     def decode(value):
         return bytes.fromhex(value["hex"]) if "hex" in value else value
 
-    frozen = json.loads(gzip.decompress(file.read_bytes()), object_hook=decode)
+    return json.loads(gzip.decompress(file.read_bytes()), object_hook=decode)
+
+
+def restore(database_url, revision, frozen):
     with closing(Database(database_url)) as database, database.write() as connection:
-        upgrade(connection, file.name.partition(".")[0])
+        upgrade(connection, revision)
         schema = MetaData()
         schema.reflect(connection, only=lambda name, _: name != VERSION_TABLE)
         for name, table in schema.tables.items():
@@ -49,6 +53,11 @@ def test_an_older_database_opens_whole(database_url, start_service, file):
                 sequence = f"pg_get_serial_sequence('{table}', '{key}')"
                 connection.exec_driver_sql(f"SELECT setval({sequence}, max({key})) FROM {table}")
 
+
+@pytest.mark.parametrize("file", FROZEN, ids=lambda file: file.name)
+def test_an_older_database_opens_whole(database_url, start_service, file):
+    frozen = read(file)
+    restore(database_url, file.name.partition(".")[0], frozen)
     service = start_service()
     for path, reply in frozen["replies"].items():
         assert_holds(service.client.get(path).json(), reply)
@@ -63,3 +72,39 @@ def test_an_older_database_opens_whole(database_url, start_service, file):
         assert service.get("/users/ada")["model"]["visits"] == 8
         assert service.get("/recommend/ada")["source"] == "personal"
         assert service.get("/status")["last_error"] is None
+
+
+def test_the_settings_of_the_first_schemas_models_become_the_stored_ones(
+    database_url, start_service
+):
+    frozen = read(FROZEN[0])
+    returns, training = frozen["tables"]["generations"]
+    rules = {"event_weights": {"impression": 0.0, "ping": 0.5}, "gap": 90_000_000}
+    returns["recipe"], training["recipe"] = json.dumps(["paper", rules]), "time"
+    restore(database_url, "0001", frozen)
+    service = start_service()
+    assert service.snapshot().recipe.model_dump() == {
+        "estimator": "paper",
+        "visit_gap_minutes": 1.5,
+        "event_weights": {"ping": 0.5},
+        "sessions": "time",
+    }
+    assert not service.work()
+    assert not service.work_on_transformer()
+
+
+def test_the_first_schemas_transformer_is_trained_anew_while_the_rest_serve(
+    database_url, start_service
+):
+    frozen = read(FROZEN[0])
+    [part] = (row for row in frozen["tables"]["generation_parts"] if row["generation"] == 2)
+    arrays, file = dict(np.load(io.BytesIO(part["data"]))), io.BytesIO()
+    np.savez(file, **arrays | {".verdict.beats_quick": True})
+    part["data"] = file.getvalue()
+    restore(database_url, "0001", frozen)
+    service = start_service()
+    path = "/recommend/ada?objective=balanced"
+    assert_holds(service.client.get(path).json(), frozen["replies"][path])
+    assert service.get("/status")["transformer"] is None
+    assert service.work_on_transformer()
+    assert service.get("/status")["transformer"] is not None
