@@ -78,3 +78,17 @@ def test_a_process_that_starts_before_the_refit_keeps_to_the_replaced_vectors(
     assert service.work()
     assert service.sql("SELECT count(*) FROM replaced_vectors") == 0
     assert len({item["score"] for item in service.get("/recommend/ada")["items"]}) == 1
+
+
+def test_a_deleted_item_that_was_opened_still_teaches_the_models(service):
+    users = [f"u{number}" for number in range(30)]
+    pairs = [("gone", "sequel") if n % 2 else ("other", "another") for n in range(30)]
+    for step in (0, 1):
+        rows = zip(users, pairs, strict=True)
+        service.post("/events", [event(user, pair[step], step) for user, pair in rows])
+    service.post("/events", event("fan", "gone"))
+    service.client.delete("/items/gone")
+    service.work()
+    for objective in ("utility", "next"):
+        reply = service.get("/recommend/fan", objective=objective, n=1)
+        assert (reply["source"], reply["items"][0]["item_id"]) == ("personal", "sequel")

@@ -257,3 +257,25 @@ def test_the_fits_of_failed_generations_do_not_pile_up(fitted, monkeypatch):
     with fitted.database.read() as connection:
         assert connection.exec_driver_sql("SELECT count(*) FROM fits").scalar() == 6
     assert model(fitted, "ada")["visits"] == 60
+
+
+def test_fits_between_generations_keep_to_the_generations_settings(
+    fitted, start_service, monkeypatch
+):
+    start_service(visit_gap_minutes=100 * 24 * 60)  # which would make all of a log one visit
+    monkeypatch.setattr(returns, "generation_is_due", lambda *_: False)
+    fitted.post("/events", event("ada", "i03", 41 * DAY))
+    fitted.post("/events", event("ada", "i04", 42 * DAY))
+    assert fitted.work()
+    assert model(fitted, "ada")["visits"] == 62
+
+
+def test_a_failed_fit_keeps_no_model_of_another_vector_space(fitted, monkeypatch):
+    def fail_ada(visits, models):
+        models.base_rate[visits.user_keys == 1] = np.nan
+
+    fitted.post("/items", [{"item_id": f"i{i:02}", "vector": [1, i]} for i in range(20)])
+    during_fits(monkeypatch, fail_ada)
+    fitted.refit()
+    assert model(fitted, "ada") is None
+    assert fitted.get("/recommend/ada")["source"] == "population"
