@@ -4,6 +4,7 @@ import importlib
 import logging
 import multiprocessing
 import os
+import socket
 import sys
 import tempfile
 import threading
@@ -35,6 +36,7 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
         )
     if not no_refit:
         check_device(settings.device)  # or the worker would fail over and over
+    _check_port(host, port)  # or a `serve` that cannot start would change a running one's settings
     settings.store_recipe(database)
     settings.store_list_defaults(database)
     database.close()
@@ -57,6 +59,14 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
             log_level=settings.log_level,
             timeout_graceful_shutdown=STOP_SECONDS,
         )
+
+
+def _check_port(host: str, port: int) -> None:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise OperatorError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
 
 
 def api() -> "FastAPI":

@@ -1,6 +1,7 @@
 """What shapes a model lives in the database."""
 
 import json
+import socket
 
 import pytest
 
@@ -52,3 +53,12 @@ def test_evaluate_tries_a_value_without_storing_it(pinged, shell):
     assert events_evaluated(event_weights="{}") == 800
     assert events_evaluated() == 200
     assert not pinged.work()
+
+
+def test_a_service_that_cannot_start_stores_nothing(start_service, shell):
+    service = start_service(objective="engagement")
+    service.post("/events", event("ada", "a"))
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SystemExit, match="in use"):
+        shell.run("serve", "--port", taken.getsockname()[1], estimator="paper")
+    assert service.snapshot().recipe.estimator == "pooled"
+    assert shell.stored("recommendations")[0]["objective"] == "engagement"

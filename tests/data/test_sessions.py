@@ -36,7 +36,7 @@ def content_sessions(service):
 
 def test_the_first_category_counts_and_a_break_cuts_nothing(service):
     categories = {"a": ["x", "y"], "b": ["x"], "c": ["y", "x"], "plain": None}
-    service.post("/items", [{"item_id": i, "categories": own} for i, own in categories.items()])
+    service.post("/items", [{"item_id": i, "categories": names} for i, names in categories.items()])
     opened = ["a", "b", "a", "plain", "c", "c", "c"]
     service.post("/events", [event("ada", item, 30 * DAY * n) for n, item in enumerate(opened)])
     assert content_sessions(service) == [opened[:3], opened[3:]]

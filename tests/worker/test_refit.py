@@ -64,10 +64,10 @@ def test_ties_empty_visits_and_impressions_fit(start_service, estimator):
     service.post("/events", event("shown", "a", event_type="impression"))
     service.work()
     for user, visits in (("e", 2), ("a", 5), ("empty", 1)):
-        own = model(service, user)
-        assert own["visits"] == visits
-        assert np.isfinite([*own["utility"], *own["impulse"], own["base_rate"]]).all()
-        assert own["impulse_decay"] > own["utility_decay"] > 0
+        fit = model(service, user)
+        assert fit["visits"] == visits
+        assert np.isfinite([*fit["utility"], *fit["impulse"], fit["base_rate"]]).all()
+        assert fit["impulse_decay"] > fit["utility_decay"] > 0
     assert model(service, "shown") is None
     status = service.get("/status")
     assert (status["pending_users"], status["last_error"]) == (0, None)

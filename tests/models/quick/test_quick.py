@@ -38,16 +38,16 @@ def test_it_keeps_up_with_a_catalogue_that_turns_over_daily():
     items = days.astype(int) * 20 + rng.integers(10, size=30_000) * 2 + section
     model = fit(users, (days * 1e9).astype(int), items, 1_200)
     for user in range(10):
-        own = np.flatnonzero((users == user) & (days < 59))
-        assert (top(model, items[own[np.argsort(days[own])]], 1_200, 10) >= 1_180).all()
+        rows = np.flatnonzero((users == user) & (days < 59))
+        assert (top(model, items[rows[np.argsort(days[rows])]], 1_200, 10) >= 1_180).all()
     assert (top(model, [], 1_200, 10) >= 1_180).all()
 
 
 @pytest.mark.parametrize("repeats", [True, False])
 def test_it_learns_whether_people_open_things_again(repeats):
     rng = np.random.default_rng(0)
-    own = np.array([rng.permutation(300)[:15] for _ in range(300)])
-    items = own[:, rng.integers(3, size=15)] if repeats else own
+    different = np.array([rng.permutation(300)[:15] for _ in range(300)])
+    items = different[:, rng.integers(3, size=15)] if repeats else different
     model = fit(
         np.arange(300).repeat(15),
         np.sort(rng.integers(10**9, size=(300, 15))).ravel(),
@@ -83,8 +83,8 @@ def test_counts_carried_from_cut_to_cut_equal_a_plain_loop(monkeypatch):
     for now, (appeal, statistics) in zip(cuts, counted, strict=True):
         past = openings.ticks < now
         histories = [openings.items[past & (openings.users == user)].tolist() for user in range(8)]
-        moves = [[item for item, _ in groupby(own)] for own in histories]
-        firsts = [list(dict.fromkeys(own)) for own in histories]
+        moves = [[item for item, _ in groupby(history)] for history in histories]
+        firsts = [list(dict.fromkeys(history)) for history in histories]
         for links, expected in (
             (statistics.follows, links_by_loop(moves, 90, 0.5 ** np.arange(4), 0.3)),
             (statistics.together, links_by_loop(firsts, 90, nearness / nearness.sum(), 1)),
@@ -107,5 +107,5 @@ def test_sampled_rivals_stand_for_every_other_item():
     openings = random_openings(300, 30, 400)
     [(appeal, statistics)] = counting.count_statistics(openings, [8_000], np.zeros((401, 0), "f"))
     choices = replay(openings, range(8_000, 9_000), appeal, statistics, np.random.default_rng(0))
-    weights = np.concatenate([np.exp(own.offsets[:, 1:]).sum(axis=1) for own in choices])
+    weights = np.concatenate([np.exp(batch.offsets[:, 1:]).sum(axis=1) for batch in choices])
     assert weights.mean() == pytest.approx(399, rel=0.02)

@@ -17,8 +17,8 @@ from tests.conftest import CPU
 def random_case(counts, seed, tie_share=0.0, slow=1.0):
     rng, n_users = np.random.default_rng(seed), len(counts)
     waits = [rng.exponential(0.7, n) * (rng.random(n) >= tie_share) for n in counts]
-    times = [20_000 + own.cumsum() for own in waits]
-    horizons = np.array([own[-1] for own in times]) + rng.choice([0, 0.3, 9], n_users)
+    times = [20_000 + of_user.cumsum() for of_user in waits]
+    horizons = np.array([of_user[-1] for of_user in times]) + rng.choice([0, 0.3, 9], n_users)
     contents = unit(rng.normal(size=(sum(counts), 3)))
     histories = Histories(offsets_of(np.array(counts)), np.concatenate(times), contents, horizons)
     models = ReturnModels(

@@ -28,10 +28,10 @@ def test_rates_and_responses_equal_the_formula_and_its_slopes():
         expected_rates += [rate_at(time, one, model) for time in one.times]
         # The same process, with each visit's two strengths as its content.
         plain = ReturnModels(model.base_rates, model.decays, np.zeros((1, 2)), 4 * np.eye(2)[None])
-        own = strengths[start : start + len(one.times)]
-        for step in 1e-6 * np.eye(own.size).reshape(-1, *own.shape):
+        theirs = strengths[start : start + len(one.times)]
+        for step in 1e-6 * np.eye(theirs.size).reshape(-1, *theirs.shape):
             up, down = (
-                Histories(one.offsets, one.times, own + s, one.horizons) for s in (step, -step)
+                Histories(one.offsets, one.times, theirs + s, one.horizons) for s in (step, -step)
             )
             slopes.append((quadratic_formula(up, plain) - quadratic_formula(down, plain)) / 2e-6)
     np.testing.assert_allclose(rates.rates, expected_rates, rtol=1e-5)

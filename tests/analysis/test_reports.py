@@ -31,8 +31,8 @@ def bait(tmp_path_factory):
         world = run_trial(client, TRIAL).world
         lead = world.item_vectors @ (world.tastes[:, 1] - world.tastes[:, 0]).mean(axis=0)
         labels = [
-            {"item_id": TRIAL.item_id(i), "categories": ["deep" if own > 0 else "bait"]}
-            for i, own in enumerate(lead)
+            {"item_id": TRIAL.item_id(i), "categories": ["deep" if value > 0 else "bait"]}
+            for i, value in enumerate(lead)
         ]
         client.post(
             "/items", json=[*labels, {"item_id": MARKUP, "title": MARKUP, "vector": [1] * 10}]
