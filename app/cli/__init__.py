@@ -75,6 +75,7 @@ def parser() -> argparse.ArgumentParser:
     save.add_argument("file", nargs="?", type=Path)
     save.add_argument("--user", metavar="ID", help="only theirs; with no kind, all of it as JSON")
     save.add_argument("--n", type=whole_number(1, 1000), default=10, help="recommendations a user")
+    save.add_argument("--objective", help="of the recommendations, outside any experiment")
 
     evaluate = command("evaluate", "Score the models on a time split of the log. Changes nothing.")
     evaluate.add_argument("--json", action="store_true", dest="as_json", help="for programs")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
+from typing import get_args
 
 from tqdm import tqdm
 
@@ -15,19 +16,24 @@ from app.files.exporting import Row, as_record, export_rows, replacing
 from app.models.device import use_one_blas_thread
 from app.models.returns.model import ReturnsModel
 from app.models.returns.user_model import UserModel
-from app.recommend.request import ListRequest
+from app.recommend.request import ListRequest, Objective
 from app.serving import lists
 from app.serving.lookups import model_reply
 from app.serving.replies import Recommendation
 from app.serving.service import Service
 from app.store import dump
+from app.store.jobs import request_generation
 from app.store.users import read_user, user_ids_after
 
 PERSONAL = ("users", "events", "arrivals", "models", "recommendations")
 USERS_AT_ONCE = 200
 
 
-def run(kind: str | None, file: Path | None, user: str | None, n: int) -> None:
+def run(
+    kind: str | None, file: Path | None, user: str | None, n: int, objective: Objective | None
+) -> None:
+    if objective not in (None, *get_args(Objective)):
+        raise OperatorError(f"--objective takes one of {', '.join(get_args(Objective))}")
     if user is not None and file is None and kind not in COLUMNS:  # export --user ID [FILE]
         kind, file = None, Path(kind) if kind else None
     elif kind not in COLUMNS or file is None:
@@ -37,14 +43,20 @@ def run(kind: str | None, file: Path | None, user: str | None, n: int) -> None:
     unwind_on_sigterm(exit_code=143)
     use_one_blas_thread()
     settings, database = start()
+    request = ListRequest(n=n, objective=objective)
+    deals_arms = kind == "recommendations" and objective is None
     with database.read() as connection:
+        if deals_arms:
+            settings.check_experiment(connection)
         service = Service(database, settings.served_list_defaults(connection))
         if user is not None and read_user(connection, user) is None:
             raise OperatorError(f"nothing is held on the user {user!r}")
     if kind and file:
-        _write(file, kind, _rows(service, kind, user, n))
+        _write(file, kind, _rows(service, kind, user, request))
+        if deals_arms and user is None and service.defaults.experiment:
+            request_generation(database, "returns")  # a large comparison is made with each one
     elif user is not None:
-        _write_personal(file, service, user, n)
+        _write_personal(file, service, user, request)
 
 
 def _write(file: Path, kind: str, rows: Iterator[Row]) -> None:
@@ -55,9 +67,9 @@ def _write(file: Path, kind: str, rows: Iterator[Row]) -> None:
     print(f"Wrote {next(numbers):,} {kind} to {file}.")
 
 
-def _write_personal(file: Path | None, service: Service, user: str, n: int) -> None:
-    rows = {kind: _rows(service, kind, user, n) for kind in PERSONAL}
-    rows["recommendations"] = _list_rows(lists.preview(service, user, ListRequest(n=n)))
+def _write_personal(file: Path | None, service: Service, user: str, request: ListRequest) -> None:
+    rows = {kind: _rows(service, kind, user, request) for kind in PERSONAL}
+    rows["recommendations"] = _list_rows(lists.preview(service, user, request))
     held = {kind: [as_record(kind, row) for row in rows[kind]] for kind in PERSONAL}
     text = json.dumps(held, indent=1)
     if file is None:
@@ -67,12 +79,12 @@ def _write_personal(file: Path | None, service: Service, user: str, n: int) -> N
             out.write(text.encode())
 
 
-def _rows(service: Service, kind: str, user: str | None, n: int) -> Iterator[Row]:
+def _rows(service: Service, kind: str, user: str | None, request: ListRequest) -> Iterator[Row]:
     if kind == "models":
         yield from _models(service, user)
     elif kind == "recommendations":
         for user_ids in _user_batches(service) if user is None else [[user]]:
-            for reply in lists.recommend_in_bulk(service, user_ids, ListRequest(n=n)):
+            for reply in lists.recommend_in_bulk(service, user_ids, request):
                 yield from _list_rows(reply)
     else:
         with service.database.read() as connection:

@@ -76,6 +76,15 @@ class Settings(BaseSettings, Recipe, ListDefaults):
         served = stored_values(connection, "lists")
         return ListDefaults.model_validate(served | self._named(ListDefaults))
 
+    def check_experiment(self, connection: Connection) -> None:
+        """Dealing users into another would overwrite their arms in the service's."""
+        running = stored_values(connection, "lists").get("experiment")
+        if running and self.experiment and self.experiment.name != running:
+            raise OperatorError(
+                f"SYSTEM2_EXPERIMENT is {self.experiment.name}, but the service runs {running}: "
+                "unset it here, or start the service with it first"
+            )
+
 
 def load_settings() -> Settings:
     try:

@@ -21,7 +21,6 @@ _BLANKS = {
     "posted": False,
     "available": False,
     "deleted": False,
-    "has_vector": False,
     "created_at": NEVER,
     "published_at": UNSET,
     "expires_at": NEVER,
@@ -55,7 +54,6 @@ class Catalogue:
     posted: Bools = field(default_factory=_no_flags)
     available: Bools = field(default_factory=_no_flags)
     deleted: Bools = field(default_factory=_no_flags)
-    has_vector: Bools = field(default_factory=_no_flags)  # supplied, in whichever space
     created_at: Ints = field(default_factory=_no_integers)
     published_at: Ints = field(default_factory=_no_integers)
     expires_at: Ints = field(default_factory=_no_integers)
@@ -101,8 +99,9 @@ class Catalogue:
 
     @cached_property
     def mostly_supplied(self) -> bool:
+        """Going by the vectors in use, so those of a new space count from its first refit."""
         listed = self.available & ~self.deleted & (self.posted | (not self.curated))
-        return bool(2 * (self.has_vector & listed).sum() > listed.sum())
+        return bool(2 * (self.vectors.supplied.is_given & listed).sum() > listed.sum())
 
     def is_retired(self, now: int) -> Bools:
         """Whether only posting it again could bring an item into a list."""

@@ -103,7 +103,9 @@ def item_reply(service: Service, item_id: str) -> dict[str, Any] | None:
             reply[field.name] = value or []
     if reply["vector"]:
         return reply | {"vector_source": "supplied"}
-    [learned] = snapshot.catalogue.vectors.take(np.array([item.key]))
-    if learned.any():
-        return reply | {"vector": learned.tolist(), "vector_source": "learned"}
-    return reply | {"vector_source": None}
+    vectors = snapshot.catalogue.vectors
+    [in_use] = vectors.take(np.array([item.key]))
+    if not in_use.any():
+        return reply | {"vector_source": None}
+    source = "supplied" if vectors.supplied.is_given[item.key] else "learned"  # it may be replaced
+    return reply | {"vector": in_use.tolist(), "vector_source": source}

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from app import times
 from app.data.items import HTTP_FIELDS, ValueKind
+from app.data.recipe import Recipe
 from app.models.returns.model import Basis
 from app.recommend.objectives import Source
 from app.recommend.pipeline import ScoredItem
@@ -123,3 +124,4 @@ class Status(TypedDict):
     evidence: EvidenceReply | None
     forecast: list[DayForecast]
     transformer: TransformerReply | None
+    settings: Recipe

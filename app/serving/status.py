@@ -34,6 +34,7 @@ def status_reply(service: Service) -> Status:
         "evidence": {"basis": returns.basis, "p_value": returns.p_value} if returns else None,
         "forecast": _forecast(figures) if figures else [],
         "transformer": _transformer(snapshot, training.last_refit_at),
+        "settings": snapshot.recipe,
     }
 
 

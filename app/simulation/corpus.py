@@ -15,7 +15,7 @@ def corpus_of(world: World, visits: Visits) -> Corpus:
     n_items = len(world.item_vectors)
     rows: dict[str, list[object]] = {name: [None] * n_items for name in COLUMNS}
     rows["key"], rows["item_id"] = list(range(n_items)), [f"{key:07}" for key in range(n_items)]
-    rows["posted"] = rows["available"] = rows["has_vector"] = [True] * n_items
+    rows["posted"] = rows["available"] = [True] * n_items
     return Corpus(
         catalogue=replace(Catalogue().with_items(rows), vectors=Vectors.of(world.item_vectors)),
         log=Log(visits, Events.empty()),

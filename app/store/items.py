@@ -192,8 +192,7 @@ def read_item(connection: Connection, item_id: str) -> AnyRow | None:
 
 def items_since(connection: Connection, version: int, names: Sequence[str]) -> dict[str, list[Any]]:
     """These columns of the items changed after a catalogue version, in the order of the first."""
-    known = {**dict(items.c.items()), "has_vector": items.c.vector.is_not(None).label("has_vector")}
-    query = select(*(known[name] for name in names)).where(items.c.version > version)
+    query = select(*items.c[tuple(names)]).where(items.c.version > version)
     # Sorted here: an ORDER BY makes SQLite scan every item instead of using the version index.
     rows = sorted(connection.execute(query), key=lambda row: row[0])
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}

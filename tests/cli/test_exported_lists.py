@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import pytest
 
+from app.serving import reports
 from tests.samples import shop
 
 USERS = [f"u{number}" for number in range(12)]
@@ -52,3 +53,23 @@ def test_an_experiment_that_has_ended_steers_no_export(trial, start_service, she
     start_service(objective="engagement")
     rows = shell.stored("recommendations")
     assert {(row["objective"], row.get("arm")) for row in rows} == {("engagement", None)}
+
+
+def test_an_export_cannot_deal_users_into_another_experiment(trial, shell):
+    arm = trial.get("/recommend/u0")["arm"]
+    with pytest.raises(SystemExit, match="the service runs utility,fresh=next"):
+        shell.stored("recommendations", experiment="a=balanced,b=engagement")
+    assert arm_sizes(trial) == {arm: 1}
+
+
+def test_an_export_that_names_an_objective_stands_outside_the_experiment(trial, shell, tmp_path):
+    shell.run("export", "recommendations", tmp_path / "lists.csv", "--objective", "engagement")
+    assert (tmp_path / "lists.csv").read_text().count('"engagement"') == 10 * len(USERS)
+    assert arm_sizes(trial) == {}
+
+
+def test_a_comparison_too_large_to_make_live_follows_an_export(trial, shell, monkeypatch):
+    monkeypatch.setattr(reports, "LIVE_COMPARISON_ROWS", 0)
+    shell.stored("recommendations")
+    trial.work()
+    assert sum(arm_sizes(trial).values()) == len(USERS)

@@ -36,6 +36,12 @@ def test_a_refit_that_names_no_settings_uses_the_stored_ones(pinged, shell):
     pinged.work()
     assert first_item(pinged) != "beacon"
     assert fitted_visits(pinged) == 10
+    assert pinged.get("/status")["settings"] == {
+        "estimator": "paper",
+        "visit_gap_minutes": 5,
+        "event_weights": {"ping": 0},
+        "sessions": "content",
+    }
 
 
 def test_every_process_follows_a_value_that_one_of_them_names(pinged, shell):

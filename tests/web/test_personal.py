@@ -32,6 +32,8 @@ def test_the_default_objective_follows_the_vectors(bare):
     assert (reply["objective"], reply["basis"], topics(reply)) == ("balanced", "taste", {"jazz"})
     assert bare.get("/status")["evidence"]["basis"] == "taste"
     shop(bare)
+    assert bare.get("/recommend/u1")["objective"] == "balanced"  # their space is not in use yet
+    bare.work()
     assert bare.get("/recommend/u1")["objective"] == "utility"
 
 

@@ -121,6 +121,7 @@ def _lists(findings: ListFindings) -> Table:
     rows.append(
         ["utility and engagement share", show(findings.utility_engagement_overlap, ".0%"), "", ""]
     )
+    rows.append(["next and balanced came from", findings.next_model, "", ""])
     return Table(
         [
             f"{findings.users:,} users",
