@@ -28,6 +28,11 @@ WRITES = {
         {"user_id": user, "item_id": day % 5, "timestamp": START + day * 86_400, "duration": 9}
         for user in ("ada", "用户甲", "erased")
         for day in range(6)
+    ]
+    + [
+        {"user_id": "bob", "item_id": 0, "timestamp": START, "rating": 4.5},
+        {"user_id": "bob", "item_id": 1, "timestamp": START, "event_type": "dislike"},
+        {"user_id": "bob", "item_id": "shown", "timestamp": START, "event_type": "impression"},
     ],
     "/arrivals": [{"user_id": "ada", "items": [1, 2], "weights": [1, 2], "timestamp": START - 9}],
 }
@@ -37,6 +42,7 @@ READS = [
     "/items/1",
     "/sessions/ada",
     "/recommend/ada?objective=balanced",
+    "/recommend/bob?objective=next",
     "/status",
 ]
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from app.arrays import offsets_of
 from app.data.catalogue import COLUMNS, Catalogue
-from app.data.events import Events
 from app.data.log import Log
 from app.data.visits import Visits
 from app.models.corpus import Corpus
@@ -65,4 +64,4 @@ def catalogue_of(n_items, **columns):
 
 def corpus_of(users, times, items, catalogue, **more):
     visits = visits_of(users, times, items)
-    return Corpus(catalogue, Log(visits, Events.empty()), visits.newest, device="cpu", **more)
+    return Corpus(catalogue, Log(visits), visits.newest, device="cpu", **more)

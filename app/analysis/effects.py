@@ -31,9 +31,9 @@ def why_not(estimator: Estimator | None) -> str | None:
     if not estimator.pooled:
         return "The paper estimator fits each user alone, so it says nothing of the catalogue."
     if not estimator.population.basis_is_returns:
-        return "The log cannot tell: it shows no clear effect of content on when people return."
+        return estimator.basis_message
     if estimator.population.split_clarity < CLEAR_SPLIT:
-        return "The log cannot tell: content predicts returns, but no differently soon and later."
+        return "The log cannot tell impulse from utility: content acts alike soon and later."
     return None
 
 

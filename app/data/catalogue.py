@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from app.arrays import Bools, Ints, padded
 from app.data.openings import FirstOpenings
+from app.data.terms import Terms
 from app.data.vectors import LearnedVectors, Vectors
 
 NEVER = np.iinfo(np.int64).max
@@ -21,11 +22,12 @@ _BLANKS = {
     "posted": False,
     "available": False,
     "deleted": False,
+    "shown_only": False,
     "created_at": NEVER,
     "published_at": UNSET,
     "expires_at": NEVER,
 }
-COLUMNS = ("key", "item_id", "categories", *_BLANKS)
+COLUMNS = ("key", "item_id", "title", "categories", *_BLANKS)
 
 
 def _no_integers() -> Ints:
@@ -39,7 +41,7 @@ def _no_flags() -> Bools:
 @dataclass(frozen=True)
 class Availability:
     live: Bools  # neither hidden nor deleted, published and not expired
-    unlisted: Ints  # the rest, and those never posted to a curated catalogue
+    unlisted: Ints  # the rest, those never posted to a curated catalogue, and those only shown
     since: int  # it holds from this moment until the next
     until: int
 
@@ -54,11 +56,13 @@ class Catalogue:
     posted: Bools = field(default_factory=_no_flags)
     available: Bools = field(default_factory=_no_flags)
     deleted: Bools = field(default_factory=_no_flags)
+    shown_only: Bools = field(default_factory=_no_flags)
     created_at: Ints = field(default_factory=_no_integers)
     published_at: Ints = field(default_factory=_no_integers)
     expires_at: Ints = field(default_factory=_no_integers)
     category_codes: dict[str, int] = field(default_factory=dict)
     labels: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # item, category
+    terms: Terms = field(default_factory=Terms)
     vectors: Vectors = field(default_factory=Vectors)
     first_openings: FirstOpenings | None = None  # as of the last generation
 
@@ -98,10 +102,16 @@ class Catalogue:
         return np.where(self.published_at == UNSET, heard_of, self.published_at)
 
     @cached_property
-    def mostly_supplied(self) -> bool:
-        """Going by the vectors in use, so those of a new space count from its first refit."""
-        listed = self.available & ~self.deleted & (self.posted | (not self.curated))
-        return bool(2 * (self.vectors.supplied.is_given & listed).sum() > listed.sum())
+    def is_described(self) -> Bools:
+        return self.vectors.supplied.is_given | self.terms.has_any(len(self))
+
+    @property
+    def _is_used(self) -> Bools:
+        """Impressions may have been given a weight since, and then the models know openings."""
+        is_used = ~self.shown_only
+        if self.first_openings is not None:
+            is_used[self.first_openings.items] = True
+        return is_used
 
     def is_retired(self, now: int) -> Bools:
         """Whether only posting it again could bring an item into a list."""
@@ -119,7 +129,7 @@ class Catalogue:
         edges = np.concatenate([self.published_at, self.expires_at])
         availability = Availability(
             live=live,
-            unlisted=np.flatnonzero(~(live & self.posted if self.curated else live)),
+            unlisted=np.flatnonzero(~(live & (self.posted if self.curated else self._is_used))),
             since=int(edges[edges <= now].max(initial=UNSET)),
             until=int(edges[edges > now].min(initial=NEVER)),
         )
@@ -151,17 +161,19 @@ class Catalogue:
             columns[name] = column
 
         codes = dict(self.category_codes)
-        labels = [
+        pairs = [
             (key, codes.setdefault(name, len(codes)))
             for key, names in zip(rows["key"], rows["categories"], strict=True)
             for name in names or ()
         ]
+        labels = np.array(pairs, np.int64).reshape(-1, 2)
         other_labels = self.labels[~np.isin(self.labels[:, 0], keys)]
         return replace(
             self,
             id_order=self._id_order(n_items),
             category_codes=codes,
-            labels=np.concatenate([other_labels, np.array(labels, np.int64).reshape(-1, 2)]),
+            labels=np.concatenate([other_labels, labels]),
+            terms=self.terms.updated(keys, rows["title"], labels),
             vectors=replace(self.vectors, supplied=self.vectors.supplied.updated({}, n_items)),
             **columns,
         )

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from app.arrays import Bools, Floats, Ints, offsets_of, take_runs
+from app.data.recipe import IMPRESSION
 
 
 def type_code(event_type: str | None) -> int:
@@ -14,7 +15,7 @@ def type_code(event_type: str | None) -> int:
     return zlib.crc32((event_type or "").encode())
 
 
-UNTYPED = type_code(None)
+UNTYPED, IMPRESSION_CODE = type_code(None), type_code(IMPRESSION)
 
 
 def _no_integers() -> Ints:
@@ -30,11 +31,13 @@ class Events:
     items: Ints
     types: Ints  # as type_code() gives them
     weights: Floats  # the event's, or else its type's
+    opinions: Floats  # a rating, or DISLIKE or LIKE as in opinions.py; NaN for none
 
     @classmethod
     def empty(cls) -> Self:
-        integers = {field.name: _no_integers() for field in fields(cls) if field.name != "weights"}
-        return cls(**integers, weights=np.zeros(0))
+        names = (field.name for field in fields(cls) if field.type is Ints)
+        integers = dict.fromkeys(names, _no_integers())
+        return cls(**integers, weights=np.zeros(0), opinions=np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.users)

@@ -64,15 +64,15 @@ class Openings:
         """The same user's, oldest first."""
         return self.items[event - self.places[event] : event]
 
-    def of_one_user(self, start: int, stop: int) -> Self:
-        """A copy of a run of one user's openings."""
+    def of_one_user(self, places: Ints) -> Self:
+        """A copy of some of one user's openings."""
         return type(self)(
-            offsets=np.array([0, stop - start]),
-            items=self.items[start:stop].copy(),
-            times=self.times[start:stop].copy(),
-            types=self.types[start:stop].copy(),
-            weights=self.weights[start:stop].copy(),
-            is_first=self.is_first[start:stop].copy(),
+            offsets=np.array([0, len(places)]),
+            items=self.items[places],
+            times=self.times[places],
+            types=self.types[places],
+            weights=self.weights[places],
+            is_first=self.is_first[places],
         )
 
 

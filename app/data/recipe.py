@@ -7,11 +7,14 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from app import times
-from app.data.records import Weight
+from app.data.records import SignedWeight
 
 SessionKind = Literal["content", "time"]
 
-USUAL_WEIGHTS = {"impression": 0.0}
+IMPRESSION = "impression"
+DISLIKE_TYPES = ("dislike", "thumbs_down", "downvote", "hate", "not_interested")
+LIKE_TYPES = ("like", "thumbs_up", "upvote", "love", "favourite", "favorite", "purchase")
+USUAL_WEIGHTS = {IMPRESSION: 0.0} | dict.fromkeys(DISLIKE_TYPES, -1.0)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Recipe(BaseModel):
 
     estimator: Literal["pooled", "paper"] = "pooled"
     visit_gap_minutes: float = Field(default=30, ge=0, le=525_600)
-    event_weights: Annotated[dict[str, Weight], BeforeValidator(_from_json)] = {}
+    event_weights: Annotated[dict[str, SignedWeight], BeforeValidator(_from_json)] = {}
     sessions: SessionKind = "content"
 
     @property

@@ -18,7 +18,7 @@ MAX_TITLE_LENGTH = 2_000
 MAX_CATEGORIES = 200
 MAX_DIMENSIONS = 4_096
 MAX_ARRIVAL_ITEMS, MAX_BATCH_ITEMS = 10_000, 500_000
-MAX_WEIGHT = 1e9
+MAX_WEIGHT = MAX_RATING = 1e9
 MAX_DURATION_SECONDS = 366 * 86_400
 
 _STARTED_SECONDS = times.now() // times.SECOND
@@ -88,6 +88,8 @@ Time = Annotated[int, PlainValidator(times.parse, json_schema_input_type=datetim
 EventTime = Annotated[int, PlainValidator(_event_time, json_schema_input_type=datetime | float)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Weight = Annotated[Number, Field(ge=0, le=MAX_WEIGHT)]
+SignedWeight = Annotated[Number, Field(ge=-MAX_WEIGHT, le=MAX_WEIGHT)]  # below 0: a dislike
+Rating = Annotated[Number, Field(ge=-MAX_RATING, le=MAX_RATING)]
 Duration = Annotated[Number, Field(ge=0, le=MAX_DURATION_SECONDS)]
 Title = Annotated[str, Field(max_length=MAX_TITLE_LENGTH), AfterValidator(_title)]
 Categories = Annotated[list[Name], Field(max_length=MAX_CATEGORIES, fail_fast=True)]
@@ -118,7 +120,8 @@ class Event(TypedDict, total=False):
     item_id: Required[Id]
     timestamp: EventTime | None
     event_type: Name | None
-    weight: Weight | None
+    weight: SignedWeight | None
+    rating: Rating | None
     duration: Duration | None
     event_id: Name | None
 

@@ -1,4 +1,4 @@
-"""Which columns each kind of file has, and how a file's candidates names map to them."""
+"""Which columns each kind of file has, and how a file's own names map to them."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ Type = ValueKind | Literal["number", "integer"]
 COLUMNS: dict[str, dict[str, Type]] = {
     "events": {
         **{"user_id": "text", "item_id": "text", "timestamp": "time", "event_type": "text"},
-        **{"weight": "number", "duration": "number", "event_id": "text"},
+        **{"weight": "number", "duration": "number", "event_id": "text", "rating": "number"},
     },
     "arrivals": {
         **{"user_id": "text", "timestamp": "time", "items": "texts", "weights": "numbers"},
@@ -65,7 +65,7 @@ def plain(name: object) -> str:
 @dataclass(frozen=True)
 class Matcher:
     kind: str
-    chosen: dict[str, str]  # the caller's candidates names, by field
+    chosen: dict[str, str]  # the caller's own names, by field
 
     def places(self, header: Sequence[object]) -> dict[str, list[int]]:
         """Every column that each field could be."""

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from app.data.catalogue import Catalogue
+from app.data.influence import shared_part
 from app.data.log import Log
 from app.data.recipe import Recipe
 from app.data.visits import Visits
@@ -19,7 +20,6 @@ class Corpus:
     log: Log
     now: int
     recipe: Recipe = field(default_factory=Recipe)
-    titles: dict[int, str] = field(default_factory=dict)  # by item key
     groups: dict[int, int] = field(default_factory=dict)  # by user key: a number for each group
     device: str | None = None  # as SYSTEM2_DEVICE names it
     # A sampled log leans towards the users who were active last. Those whose key is a multiple of
@@ -31,9 +31,14 @@ class Corpus:
         """With the log as it stood then. The catalogue keeps no history, so it is today's."""
         return replace(self, log=self.log.before(moment), now=moment)
 
+    @cached_property
+    def shared_log(self) -> Log:
+        """The part that models of all users learn from."""
+        return shared_part(self.log)
+
     @property
     def typical_visits(self) -> Visits:
-        visits = self.log.visits
+        visits = self.shared_log.visits
         if self.typical_key_step == 1:
             return visits
         return visits.take(np.flatnonzero(visits.user_keys % self.typical_key_step == 0))
@@ -45,8 +50,6 @@ class Corpus:
         Models keep rows for these alone, or they would grow with every item ever named.
         """
         catalogue = self.catalogue
-        in_use = catalogue.vectors.supplied.is_given | (catalogue.first_categories >= 0)
-        in_use[list(self.titles)] = True
-        in_use &= ~catalogue.is_retired(self.now)
-        in_use[self.log.visits.items] = True
-        return Descriptions.of(catalogue, self.titles, np.flatnonzero(in_use))
+        in_use = catalogue.is_described & ~catalogue.is_retired(self.now)
+        in_use[self.shared_log.visits.items] = True
+        return Descriptions.of(catalogue, np.flatnonzero(in_use))

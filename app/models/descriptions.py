@@ -1,6 +1,5 @@
 """What callers have said about some items, as features."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +10,6 @@ from app.arrays import Bools, Floats, Ints, unit
 from app.data.catalogue import Catalogue
 from app.data.vectors import Vectors
 from app.models.factorise import leading_directions
-from app.models.text import text_features
 
 CONTENT_DIMENSIONS = 32  # from the supplied vectors, and as many from the text
 MOST_VECTORS_SAMPLED = 20_000
@@ -28,15 +26,11 @@ class Descriptions:
     supplied: Vectors  # of the whole catalogue
 
     @classmethod
-    def of(cls, catalogue: Catalogue, titles: dict[int, str], keys: Ints) -> Self:
-        categories = defaultdict(list)
-        for key, category in catalogue.labels[np.isin(catalogue.labels[:, 0], keys)].tolist():
-            categories[key].append(category)
-        listed = keys.tolist()
+    def of(cls, catalogue: Catalogue, keys: Ints) -> Self:
         return cls(
             keys=keys,
             id_ranks=np.argsort(np.argsort(catalogue.id_ranks[keys])),
-            text=text_features([titles.get(k) for k in listed], [categories[k] for k in listed]),
+            text=catalogue.terms.features(keys),
             has_vector=catalogue.vectors.supplied.is_given[keys],
             supplied=Vectors(catalogue.vectors.supplied),
         )

@@ -1,4 +1,4 @@
-"""What decides a list where its request does not: the user's arm, the settings, the catalogue."""
+"""What decides a list where its request does not: the user's arm, and the settings."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from typing import Annotated, cast, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
-from app.data.catalogue import Catalogue
 from app.data.users import UserState
 from app.recommend.request import ListRequest, Objective
 
@@ -60,22 +59,19 @@ class ListDefaults(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    objective: Objective | None = None
+    objective: Objective = "balanced"
     experiment: ExperimentSetting = None
-    utility_weight: float = Field(default=1.0, ge=0, le=1e6)
+    hit_budget: float = Field(default=0.05, ge=0, le=1)
+    utility_weight: float | None = Field(default=None, ge=0, le=1e6)
     exclude_seen: bool = False
 
-    def usual_objective(self, catalogue: Catalogue) -> Objective:
-        """Learned vectors know nothing of quality or age, so alone they rank obscure items."""
-        return self.objective or ("utility" if catalogue.mostly_supplied else "balanced")
-
-    def choose(self, request: ListRequest, user: UserState, catalogue: Catalogue) -> Choice:
+    def choose(self, request: ListRequest, user: UserState) -> Choice:
         """A request that names an objective stands outside any experiment."""
         arm, is_new_arm = (None, False) if request.objective else self._arm_of(user)
         of_arm = self.experiment.arms.get(arm) if self.experiment and arm else None
         exclude_seen = self.exclude_seen if request.exclude_seen is None else request.exclude_seen
         return Choice(
-            objective=request.objective or of_arm or self.usual_objective(catalogue),
+            objective=request.objective or of_arm or self.objective,
             exclude_seen=exclude_seen and request.candidates is None,
             arm=arm,
             is_new_arm=is_new_arm,

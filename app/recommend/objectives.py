@@ -6,30 +6,20 @@ from typing import Literal
 import numpy as np
 
 from app.arrays import Floats
-from app.data.catalogue import Catalogue
 from app.data.users import UserState
-from app.models.interface import Models
 from app.models.quick.model import QuickModel
 from app.models.returns.histories import CONTENT_SCALE
 from app.models.returns.model import Basis, ReturnsModel
 from app.models.returns.user_model import UserModel
 from app.models.transformer.model import Transformer
+from app.recommend.balanced import Balancer
+from app.recommend.published import Published
 from app.recommend.request import NEXT_ITEM_OBJECTIVES, Objective
 
 Source = Literal["personal", "population", "popular"]
 
-NEXT_ITEM_MODELS = (Transformer, QuickModel)  # the first that has an answer gives it
 # Keeps utility_rate finite for an item that would bring a user back without end.
 MOST_STRENGTH = 0.99
-
-
-@dataclass(frozen=True)
-class Published:
-    """All that lists are made from, besides the user."""
-
-    catalogue: Catalogue  # with the models attached
-    models: Models
-    popularity: Floats | None = None  # by item key; it is read only if may_need_popularity()
 
 
 @dataclass(frozen=True)
@@ -41,45 +31,44 @@ class Scores:
     user_model: UserModel | None = None
 
 
-def may_need_popularity(models: Models) -> bool:
-    """Whether some user would get no scores from the models under some objective."""
-    returns = models.get(ReturnsModel)
-    return not (models.get(QuickModel) and returns and returns.typical.vectors.any())
-
-
-def score(
-    published: Published, user: UserState, objective: Objective, utility_weight: float
-) -> Scores:
+def score(balancer: Balancer, user: UserState, objective: Objective) -> Scores:
+    """For `balanced` these are the chances, which have yet to be balanced."""
     if objective in NEXT_ITEM_OBJECTIVES:
-        scores = _by_next_item(published, user, utility_weight if objective == "balanced" else 0)
+        scores = _by_chance(balancer, user, objective)
     else:
-        scores = _by_returns(published, user, objective)
-    return scores or _by_popularity(published)
+        scores = _by_returns(balancer.published, user, objective)
+    return scores or _by_popularity(balancer.published)
 
 
-def _by_next_item(published: Published, user: UserState, utility_weight: float) -> Scores | None:
-    """log P(item is next) + utility_weight · utility · the item's vector"""
-    catalogue, models = published.catalogue, published.models
+def _by_chance(balancer: Balancer, user: UserState, objective: Objective) -> Scores | None:
+    """log P(the item is next), or for `balanced` log P(it is opened now)"""
+    catalogue, models = balancer.published.catalogue, balancer.published.models
     returns = models.get(ReturnsModel)
     personal = returns.personal_model(user, catalogue.vectors) if returns else None
-    if returns and not returns.has_users and personal is None:
-        return None  # the models were fitted before there was any event
-    for kind in NEXT_ITEM_MODELS:
-        model = models.get(kind)
-        if model and (values := model.scores(user, catalogue, models)) is not None:
-            break
-    else:
-        return None
-
-    utilities = returns.scores(user, catalogue, models) if returns and utility_weight else None
-    is_personal = personal or len(user.history) or kind is Transformer
+    if models.get(QuickModel) is None or (returns and not returns.has_users and personal is None):
+        return None  # there are no models, or they were fitted before there was any event
+    values, name = (
+        balancer.chances(user) if objective == "balanced" else _next(balancer.published, user)
+    )
+    history = user.history
+    is_personal = (
+        personal or len(history) or len(history.opinions.items) or name == Transformer.NAME
+    )
     return Scores(
-        values=values if utilities is None else values + utility_weight * utilities,
+        values=values,
         source="personal" if is_personal else "population",
         basis=returns.basis if returns else "taste",
-        next_model=kind.NAME,
+        next_model=name,
         user_model=(personal or returns.typical) if returns else None,
     )
+
+
+def _next(published: Published, user: UserState) -> tuple[Floats, str]:
+    catalogue, models = published.catalogue, published.models
+    transformer = models.get(Transformer)
+    if transformer and (values := transformer.scores(user, catalogue, models)) is not None:
+        return values, Transformer.NAME
+    return models[QuickModel].scores(user, catalogue, models), QuickModel.NAME
 
 
 def _by_returns(published: Published, user: UserState, objective: Objective) -> Scores | None:

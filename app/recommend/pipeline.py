@@ -10,12 +10,14 @@ from typing_extensions import TypedDict
 from app.arrays import Floats, Ints
 from app.data.catalogue import Catalogue
 from app.data.users import UserState
-from app.models.item_vectors.model import likeness
 from app.models.returns.model import Basis
 from app.models.returns.user_model import UserModel
+from app.recommend import reasons
+from app.recommend.balanced import Balancer
 from app.recommend.defaults import Choice, ListDefaults
-from app.recommend.objectives import Published, Source, score
-from app.recommend.request import ListRequest
+from app.recommend.objectives import Scores, Source, score
+from app.recommend.published import Published
+from app.recommend.request import ListRequest, Objective
 from app.recommend.rules import left_out_for_everyone, left_out_for_user
 from app.recommend.selection import best, draw
 
@@ -26,6 +28,7 @@ class ScoredItem(TypedDict):
     probability: NotRequired[float]
     impulse: NotRequired[float]
     utility: NotRequired[float]
+    because: NotRequired[str | None]
 
 
 @dataclass(frozen=True)
@@ -49,16 +52,28 @@ def make_lists(
     catalogue = published.catalogue
     left_out = left_out_for_everyone(catalogue, request, now)
     recent = catalogue.keys_of(request.recent)
+    balancer = Balancer(published, defaults, now, when_shown=request.candidates is not None)
+    unlisted = catalogue.availability(now).unlisted if request.candidates is None else left_out
     lists = []
     for stored in users:
         user = replace(stored, history=stored.history.followed_by(recent, now), recent=recent)
-        choice = defaults.choose(request, user, catalogue)
-        scores = score(published, user, choice.objective, defaults.utility_weight)
-        scores.values[left_out] = -np.inf
-        scores.values[left_out_for_user(catalogue, user.history, choice.exclude_seen)] = -np.inf
-        keys, items = _select(catalogue, scores.values, request)
+        choice = defaults.choose(request, user)
+        scores = score(balancer, user, choice.objective)
+        values, theirs = (
+            scores.values,
+            left_out_for_user(published, user.history, choice.exclude_seen),
+        )
+        if choice.objective == "balanced" and scores.next_model:
+            # A request's own filters come afterwards, so that they do not change the order.
+            values = balancer.balance(values, user, np.append(unlisted, theirs))
+        values[left_out] = values[theirs] = -np.inf
+        keys, items = _select(catalogue, values, request)
         if request.explain and scores.user_model:
             _explain(items, catalogue.vectors.take(keys), scores.user_model)
+        if request.explain:
+            _give_reasons(
+                items, catalogue, _reasons(balancer, user, keys, choice.objective, scores)
+            )
         lists.append(
             UserList(
                 items=items + _unknown_candidates(catalogue, request, items),
@@ -66,21 +81,24 @@ def make_lists(
                 source=scores.source,
                 basis=scores.basis,
                 next_model=scores.next_model,
-                unavailable=_unavailable_candidates(catalogue, request, scores.values),
+                unavailable=_unavailable_candidates(catalogue, request, values),
             )
         )
     return lists
 
 
 def similar_items(
-    catalogue: Catalogue, item_key: int, request: ListRequest, now: int
+    published: Published, item_key: int, user: UserState, request: ListRequest, now: int
 ) -> list[ScoredItem]:
-    """No items, while it has no vector."""
-    scores = likeness(catalogue.vectors, np.array([item_key]))
-    if scores is None:
+    """No items, while it has neither a description nor shared users."""
+    catalogue = published.catalogue
+    scores = published.neighbours.likeness(catalogue, np.array([item_key]))
+    unplaced = catalogue.vectors.unplaced
+    if not scores.any():
         return []
+    scores[unplaced[scores[unplaced] == 0]] = scores[item_key] = -np.inf
     scores[left_out_for_everyone(catalogue, request, now)] = -np.inf
-    scores[catalogue.vectors.unplaced] = scores[item_key] = -np.inf
+    scores[left_out_for_user(published, user.history, bool(request.exclude_seen))] = -np.inf
     return _select(catalogue, scores, request)[1]
 
 
@@ -106,6 +124,23 @@ def _select(
 def _explain(items: list[ScoredItem], vectors: Floats, model: UserModel) -> None:
     for item, (impulse, utility) in zip(items, (vectors @ model.vectors.T).tolist(), strict=True):
         item["impulse"], item["utility"] = impulse, utility
+
+
+def _reasons(
+    balancer: Balancer, user: UserState, keys: Ints, objective: Objective, scores: Scores
+) -> list[int | None]:
+    if scores.source != "personal" or len(keys) == 0:
+        return [None] * len(keys)
+    if scores.next_model is None:
+        return reasons.by_vectors(balancer.published, user, keys)
+    return reasons.by_leaving_out(
+        balancer.published, user, keys, lambda other: score(balancer, other, objective).values
+    )
+
+
+def _give_reasons(items: list[ScoredItem], catalogue: Catalogue, sources: list[int | None]) -> None:
+    for item, source in zip(items, sources, strict=True):
+        item["because"] = None if source is None else catalogue.ids[source]
 
 
 def _unknown_candidates(

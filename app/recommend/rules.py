@@ -6,6 +6,7 @@ from app import times
 from app.arrays import Ints
 from app.data.catalogue import Catalogue
 from app.data.history import History
+from app.recommend.published import Published
 from app.recommend.request import ListRequest
 
 
@@ -28,6 +29,8 @@ def left_out_for_everyone(catalogue: Catalogue, request: ListRequest, now: int) 
     return np.concatenate(parts)
 
 
-def left_out_for_user(catalogue: Catalogue, history: History, exclude_seen: bool) -> Ints:
-    seen = history.seen if exclude_seen else history.seen[:0]
-    return seen[seen < len(catalogue)]
+def left_out_for_user(published: Published, history: History, exclude_seen: bool) -> Ints:
+    keys = published.rating_scale.rejected(history.opinions)
+    if exclude_seen:
+        keys = np.append(keys, history.seen)
+    return keys[keys < len(published.catalogue)]

@@ -1,15 +1,15 @@
 """Reads what the pipeline needs for a list, and stores the arms that it deals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from app import times
 from app.data.users import UserState
 from app.models.transformer.model import Transformer
-from app.recommend.objectives import Published, may_need_popularity
 from app.recommend.pipeline import ScoredItem, UserList, make_lists, similar_items
+from app.recommend.published import Published, may_need_popularity
 from app.recommend.request import NEXT_ITEM_OBJECTIVES, ListRequest
 from app.serving.replies import Ranking, Recommendation, moment
 from app.serving.service import Service
@@ -63,14 +63,27 @@ def preview(service: Service, user_id: str, request: ListRequest) -> Recommendat
     return made.reply()
 
 
-def similar(service: Service, item_id: str, request: ListRequest) -> list[ScoredItem] | None:
+def similar(
+    service: Service, item_id: str, user_id: str | None, request: ListRequest
+) -> list[ScoredItem] | None:
     """None for an unknown item."""
-    with service.reading() as (snapshot, _):
-        catalogue = snapshot.catalogue
+    user = UserState()
+    with service.reading() as (snapshot, connection):
+        if user_id is not None:
+            rows = list(
+                users_with_fits(connection, [user_id], snapshot.versions.generation).values()
+            )
+            for history in service.histories.read(
+                connection, rows, snapshot.recipe.visit_rules
+            ).values():
+                user = UserState(user_id, history=history)
+    catalogue = snapshot.catalogue
     key = catalogue.key_of(item_id)
     if key is None or catalogue.deleted[key]:
         return None
-    return similar_items(catalogue, key, request, times.now())
+    if request.exclude_seen is None:
+        request = replace(request, exclude_seen=service.defaults.exclude_seen)
+    return similar_items(Published(catalogue, snapshot.models), key, user, request, times.now())
 
 
 def _make(service: Service, user_ids: Sequence[str], request: ListRequest) -> list[_Made]:

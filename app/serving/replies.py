@@ -97,6 +97,7 @@ class Sessions(TypedDict):
 class EvidenceReply(TypedDict):
     basis: Basis
     p_value: float | None
+    message: str
 
 
 class DayForecast(TypedDict):
@@ -112,6 +113,14 @@ class TransformerReply(TypedDict):
     quick_hits_at_10: float
 
 
+class RankerReply(TypedDict):
+    cases: int
+    hits_at_10: float
+    best_rival: str
+    rival_hits_at_10: float
+    serves_rival: bool
+
+
 class Status(TypedDict):
     users: int
     items: int
@@ -123,5 +132,6 @@ class Status(TypedDict):
     last_error: str | None
     evidence: EvidenceReply | None
     forecast: list[DayForecast]
+    ranker: RankerReply | None
     transformer: TransformerReply | None
     settings: Recipe

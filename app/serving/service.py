@@ -14,6 +14,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from app.arrays import Floats
+from app.data.influence import popularity, shared_part
 from app.data.recipe import VisitRules
 from app.recommend.defaults import ListDefaults
 from app.serving.appender import Appender
@@ -68,7 +69,7 @@ class Service:
         fresh_until, counts = self._popularity
         if (started := time.monotonic()) >= fresh_until:
             sample = newest_users(connection, POPULARITY_SAMPLE_EVENTS)
-            counts = read_log(connection, sample, rules).visits.item_weights()
+            counts = popularity(shared_part(read_log(connection, sample, rules)).visits)
             cost = time.monotonic() - started
             rest = COUNT_REST_FACTOR * cost if cost > QUICK_COUNT_SECONDS else 0
             self._popularity = started + rest, counts

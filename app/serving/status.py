@@ -4,8 +4,16 @@ from sqlalchemy import Connection
 
 from app import times
 from app.analysis.figures import Figures
+from app.models.ranker.model import Ranker
 from app.models.returns.model import ReturnsModel
-from app.serving.replies import DayForecast, Status, TransformerReply, moment
+from app.serving.replies import (
+    DayForecast,
+    EvidenceReply,
+    RankerReply,
+    Status,
+    TransformerReply,
+    moment,
+)
 from app.serving.service import Service
 from app.store.generations import load_artefact
 from app.store.jobs import job_state
@@ -31,10 +39,28 @@ def status_reply(service: Service) -> Status:
         "last_event_at": moment(counted.last_event_at),
         "last_refit_at": moment(job.last_refit_at),
         "last_error": job.last_error or training.last_error,
-        "evidence": {"basis": returns.basis, "p_value": returns.p_value} if returns else None,
+        "evidence": _evidence(returns) if returns else None,
         "forecast": _forecast(figures) if figures else [],
+        "ranker": _ranker(snapshot.models.get(Ranker)),
         "transformer": _transformer(snapshot, training.last_refit_at),
         "settings": snapshot.recipe,
+    }
+
+
+def _evidence(returns: ReturnsModel) -> EvidenceReply:
+    message = returns.estimator.basis_message
+    return {"basis": returns.basis, "p_value": returns.p_value, "message": message}
+
+
+def _ranker(ranker: Ranker | None) -> RankerReply | None:
+    if ranker is None or ranker.check.cases == 0:
+        return None
+    return {
+        "cases": ranker.check.cases,
+        "hits_at_10": ranker.check.hits,
+        "best_rival": ranker.check.best_rival,
+        "rival_hits_at_10": ranker.check.rival_hits,
+        "serves_rival": ranker.check.has_lost,
     }
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from app.data.catalogue import COLUMNS, Catalogue
-from app.data.events import Events
 from app.data.log import Log
 from app.data.vectors import Vectors
 from app.data.visits import Visits
@@ -18,7 +17,7 @@ def corpus_of(world: World, visits: Visits) -> Corpus:
     rows["posted"] = rows["available"] = [True] * n_items
     return Corpus(
         catalogue=replace(Catalogue().with_items(rows), vectors=Vectors.of(world.item_vectors)),
-        log=Log(visits, Events.empty()),
+        log=Log(visits),
         now=visits.newest,
         groups={} if world.groups is None else dict(enumerate(world.groups.tolist())),
         device="cpu",

@@ -10,7 +10,6 @@ from app.data.log import Log
 from app.data.recipe import Recipe
 from app.models.corpus import Corpus
 from app.store.fits import Roster
-from app.store.items import titles_of
 from app.store.log import read_log
 from app.store.users import group_numbers
 
@@ -45,7 +44,6 @@ def read_corpus(
         log=Log.join(parts) if parts else Log.empty(),
         now=times.now(),
         recipe=recipe,
-        titles=titles_of(connection),
         groups=group_numbers(connection),
         device=device,
     )

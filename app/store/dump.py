@@ -32,7 +32,7 @@ def dump_events(connection: Connection, user_id: str | None) -> Rows:
     item_ids = _item_ids(connection)
     query = select(
         users.c.user_id,
-        *events.c["item_key", "time", "event_type", "weight", "duration", "event_id"],
+        *events.c["item_key", "time", "event_type", "weight", "duration", "event_id", "rating"],
     )
     query = query.join_from(users, events, events.c.user_key == users.c.key).order_by(
         users.c.user_id, events.c.time, events.c.identity

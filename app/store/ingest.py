@@ -1,47 +1,98 @@
 """Appends events and arrivals to the log. Every row has its timestamp by now."""
 
 import struct
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Table, bindparam, select, update
 
+from app.data.recipe import IMPRESSION
 from app.data.records import Arrival, Event
 from app.store import identity
-from app.store.dialect import insert_rows
+from app.store.dialect import among, insert_rows
 from app.store.erasure import erased_among
 from app.store.items import ensure_items
 from app.store.log import is_long
+from app.store.settings import stored_recipe
 from app.store.tables import arrivals, events, users
 from app.store.users import drop_empty_users, find_last_events
 
-_COUNTS = ("user_id", "version", "log_rows", "events", "last_event_at")
+_COUNTS = ("user_id", "version", "log_rows", "events", "last_event_at", "fitted_version")
 _ADD_COUNTS = """ON CONFLICT (user_id) DO UPDATE SET
     version = users.version + excluded.version,
+    fitted_version = users.fitted_version + excluded.fitted_version,
     log_rows = users.log_rows + excluded.log_rows,
     events = users.events + excluded.events,
     last_event_at = CASE WHEN users.last_event_at > excluded.last_event_at
         THEN users.last_event_at ELSE excluded.last_event_at END
     RETURNING user_id, key, version, log_rows, events"""
 
+Sent = tuple[Any, bool]  # a row, and whether it is an impression
+
 
 def record_events(connection: Connection, batch: Sequence[Event]) -> list[bool]:
     """For each row: False if it was stored, or erased, before."""
-    item_keys = ensure_items(connection, {event["item_id"] for event in batch})
-    (user_keys, versions), rows = _count(connection, batch, 1), []
+    is_shown = _impressions(connection, batch)
+    item_keys = ensure_items(
+        connection,
+        used={event["item_id"] for event, shown in zip(batch, is_shown, strict=True) if not shown},
+        shown={event["item_id"] for event in compress(batch, is_shown)},
+    )
+    (user_keys, versions), rows = _count(connection, zip(batch, is_shown, strict=True), 1), []
     for event in batch:
         time, item_id = event["timestamp"], event["item_id"]
         kind, event_id = event.get("event_type"), event.get("event_id")
         key, mark = user_keys[event["user_id"]], identity.of_event(event_id, time, item_id, kind)
         weight, duration = event.get("weight"), event.get("duration")
-        item_key, version = item_keys[item_id], versions.get(key)
-        rows.append((key, mark, time, item_key, kind, weight, duration, event_id, version))
-    return _append(connection, events, batch, rows, user_keys)
+        item_key, version, rating = item_keys[item_id], versions.get(key), event.get("rating")
+        rows.append((key, mark, time, item_key, kind, weight, duration, event_id, version, rating))
+    stored = _append(connection, events, list(zip(batch, is_shown, strict=True)), rows, user_keys)
+    repeated = [row for row, is_new in zip(rows, stored, strict=True) if not is_new]
+    _add_ratings(connection, {row[:2]: row for row in reversed(repeated) if row[-1] is not None})
+    return stored
+
+
+def _impressions(connection: Connection, batch: Sequence[Event]) -> list[bool]:
+    """Whether each is one, and has no weight."""
+    if not any(event.get("event_type") == IMPRESSION for event in batch):
+        return [False] * len(batch)
+    usual = stored_recipe(connection).visit_rules.event_weights[IMPRESSION]
+    weights = (usual if event.get("weight") is None else event["weight"] for event in batch)
+    pairs = zip(batch, weights, strict=True)
+    return [event.get("event_type") == IMPRESSION and weight == 0 for event, weight in pairs]
+
+
+def _add_ratings(connection: Connection, rows: dict[tuple[int, int], Any]) -> None:
+    """Give stored events that have no rating those of their repeats, which are by primary key."""
+    if not rows:
+        return
+    unrated = select(*events.c["user_key", "identity", "item_key"]).where(
+        among(connection, events.c.user_key, {user for user, _ in rows}),
+        among(connection, events.c.identity, {mark for _, mark in rows}),
+        events.c.rating.is_(None),
+    )
+    changes = [
+        {"user": user, "mark": mark, "rating": row[-1]}
+        for user, mark, item_key in connection.execute(unrated)
+        if (row := rows.get((user, mark))) and row[3] == item_key
+    ]
+    if changes:
+        chosen = events.c.user_key == bindparam("user"), events.c.identity == bindparam("mark")
+        connection.execute(update(events).where(*chosen), changes)
+        by_user = Counter(change["user"] for change in changes)
+        raised = update(users).where(users.c.key == bindparam("user"))
+        connection.execute(
+            raised.values(version=users.c.version + bindparam("count")),
+            [{"user": user, "count": count} for user, count in by_user.items()],
+        )
 
 
 def record_arrivals(connection: Connection, batch: Sequence[Arrival]) -> list[bool]:
     item_keys = ensure_items(connection, {i for arrival in batch for i in arrival["items"]})
-    (user_keys, versions), rows = _count(connection, batch, 1), []
+    sent = [(arrival, False) for arrival in batch]
+    (user_keys, versions), rows = _count(connection, sent, 1), []
     for arrival in batch:
         time, item_ids, weights = arrival["timestamp"], arrival["items"], arrival.get("weights")
         event_id = arrival.get("event_id")
@@ -50,24 +101,26 @@ def record_arrivals(connection: Connection, batch: Sequence[Arrival]) -> list[bo
         packed_weights = struct.pack(f"<{len(weights)}d", *weights) if weights else None
         ended_at, version = arrival.get("ended_at"), versions.get(key)
         rows.append((key, mark, time, ended_at, packed_items, packed_weights, event_id, version))
-    return _append(connection, arrivals, batch, rows, user_keys)
+    return _append(connection, arrivals, sent, rows, user_keys)
 
 
 def _count(
-    connection: Connection, sent: Iterable[Any], step: int
+    connection: Connection, sent: Iterable[Sent], step: int
 ) -> tuple[dict[str, int], dict[int, int]]:
     """Add the rows to their users' counts, or take them off. Creates and locks the users too.
 
+    An impression counts as fitted at once, so that it makes no refit due.
     Gives each user's key, and by key the version that those with a long log had before.
     """
-    totals: dict[str, tuple[str, int, int, int, int]] = {}
-    for row in sent:
+    totals: dict[str, tuple[str, int, int, int, int, int]] = {}
+    for row, is_shown in sent:
         user_id, n_events = row["user_id"], step * len(row["items"]) if "items" in row else step
         if (old := totals.get(user_id)) is None:
-            totals[user_id] = user_id, step, step, n_events, row["timestamp"]
+            totals[user_id] = user_id, step, step, n_events, row["timestamp"], step * is_shown
         else:
             n_rows, latest = old[1] + step, max(old[4], row["timestamp"])
-            totals[user_id] = user_id, n_rows, n_rows, old[3] + n_events, latest
+            n_shown = old[5] + step * is_shown
+            totals[user_id] = user_id, n_rows, n_rows, old[3] + n_events, latest, n_shown
     counted = insert_rows(connection, users, _COUNTS, sorted(totals.values()), _ADD_COUNTS)
     keys, versions = {}, {}
     for user_id, key, version, log_rows, n_events in counted:
@@ -80,7 +133,7 @@ def _count(
 def _append(
     connection: Connection,
     table: Table,
-    batch: Sequence[Any],
+    batch: Sequence[Sent],
     rows: list[Any],
     user_keys: dict[str, int],
 ) -> list[bool]:
@@ -99,7 +152,9 @@ def _append(
     ]
     _count(connection, (sent for sent, _ in refused), -1)
     # Any other duplicate has the time of the row that it repeats.
-    mistimed = list({row[0] for sent, row in refused if sent.get("event_id") or row[:2] in erased})
+    mistimed = list(
+        {row[0] for (sent, _), row in refused if sent.get("event_id") or row[:2] in erased}
+    )
     if mistimed:
         find_last_events(connection, mistimed)
         drop_empty_users(connection, mistimed)

@@ -1,7 +1,7 @@
 """The catalogue."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -28,29 +28,40 @@ def _lock_catalogue(connection: Connection) -> AnyRow:
 
 
 @prepared
-def _keys_query(connection: Connection) -> Executable:
+def _keys_query(connection: Connection, or_shown_only: bool) -> Executable:
     rows = select(items.c.item_id, items.c.key).where(among(connection, items.c.item_id, "ids"))
-    return rows_as_json(connection, rows)
+    return rows_as_json(connection, rows if or_shown_only else rows.where(~items.c.shown_only))
 
 
-def _keys(connection: Connection, item_ids: Collection[str]) -> dict[str, int]:
-    return dict(connection.scalar(_keys_query(connection), {"ids": list(item_ids)}) or ())
+def _keys(connection: Connection, item_ids: Set[str], or_shown_only: bool) -> dict[str, int]:
+    if not item_ids:
+        return {}
+    query = _keys_query(connection, or_shown_only)
+    return dict(connection.scalar(query, {"ids": list(item_ids)}) or ())
 
 
-def ensure_items(connection: Connection, item_ids: set[str]) -> dict[str, int]:
-    """The key of each id, creating items as needed."""
-    keys = _keys(connection, item_ids)
-    if len(keys) == len(item_ids):
+def ensure_items(
+    connection: Connection, used: Set[str], shown: Set[str] = frozenset()
+) -> dict[str, int]:
+    """The key of each id, creating items as needed. `shown` are those that impressions name."""
+    keys = _keys(connection, used, False) | _keys(connection, shown - used, True)
+    if not (missing := (used | shown) - keys.keys()):
         return keys
     state = _lock_catalogue(connection)
-    keys |= _keys(connection, item_ids - keys.keys())  # another writer may have been first
-    new = {id_: key for key, id_ in enumerate(sorted(item_ids - keys.keys()), state.item_count)}
     version, now = state.version + 1, times.now()
-    rows = [(key, item_id, version, now) for item_id, key in new.items()]
-    insert_rows(connection, items, ("key", "item_id", "version", "created_at"), rows)
-    count = state.item_count + len(new)
+    keys |= _keys(connection, missing, True)  # only shown so far, or another writer was first
+    if at_last_used := missing & used & keys.keys():
+        chosen = among(connection, items.c.item_id, at_last_used), items.c.shown_only
+        connection.execute(update(items).where(*chosen).values(shown_only=False, version=version))
+    new = {id_: key for key, id_ in enumerate(sorted(missing - keys.keys()), state.item_count)}
+    rows = [(key, item_id, version, now, item_id not in used) for item_id, key in new.items()]
+    insert_rows(connection, items, ("key", "item_id", "version", "created_at", "shown_only"), rows)
     connection.execute(
-        update(catalogue).values(version=version, content_version=version, item_count=count)
+        update(catalogue).values(
+            version=version,
+            content_version=version if missing & used else state.content_version,
+            item_count=state.item_count + len(new),
+        )
     )
     return keys | new
 
@@ -61,14 +72,14 @@ def upsert_items(connection: Connection, batch: Sequence[Item]) -> int:
     version, count = state.version + 1, state.item_count
     named = among(connection, items.c.item_id, {item["item_id"] for item in batch})
     before = {row.item_id: row._asdict() for row in connection.execute(select(items).where(named))}
-    rows = dict(before)
+    rows, posted = dict(before), {"posted": True, "shown_only": False, "version": version}
     for item in batch:
         if (row := rows.get(item["item_id"])) is None:
             row = _BLANK | {"item_id": item["item_id"], "key": count, "created_at": now}
             count += 1
         if row["deleted"]:  # posting brings it back, unless a file says `deleted` again
             row = row | {"deleted": False, "available": True}
-        rows[item["item_id"]] = row | _as_stored(item) | {"posted": True, "version": version}
+        rows[item["item_id"]] = row | _as_stored(item) | posted
 
     columns = items.columns.keys()
     replace = ", ".join(f"{name} = excluded.{name}" for name in columns[2:])
@@ -213,12 +224,10 @@ def drop_replaced_vectors(connection: Connection, served_space: int) -> None:
     connection.execute(delete(replaced_vectors).where(replaced_vectors.c.space < served_space))
 
 
-def titles_of(connection: Connection, keys: list[int] | None = None) -> dict[int, str]:
-    """Of these items or else all, where they have one."""
+def titles_of(connection: Connection, keys: list[int]) -> dict[int, str]:
+    """Of these items, where they have one."""
     query = select(items.c.key, items.c.title).where(items.c.title.is_not(None))
-    if keys is not None:
-        query = query.where(among(connection, items.c.key, keys))
-    return dict(connection.execute(query).all())
+    return dict(connection.execute(query.where(among(connection, items.c.key, keys))).all())
 
 
 def search_items(connection: Connection, text: str) -> Ints:

@@ -6,13 +6,17 @@ import numpy as np
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Double,
     Executable,
     Select,
     Table,
+    Text,
     bindparam,
     case,
     func,
+    literal,
     select,
+    type_coerce,
 )
 
 from app import times
@@ -21,7 +25,8 @@ from app.data.events import Arrivals, Events, type_code
 from app.data.history import WINDOW, Tail
 from app.data.log import Log
 from app.data.openings import FirstOpenings
-from app.data.recipe import VisitRules
+from app.data.opinions import last_words
+from app.data.recipe import LIKE_TYPES, VisitRules
 from app.store.dialect import (
     among,
     joined_columns,
@@ -57,10 +62,17 @@ def read_tail(connection: Connection, user_key: int, rules: VisitRules) -> Tail:
     by_item = firsts.group_by(events.c.item_key).subquery()
     [joined] = plain_rows(connection, joined_columns(connection, select(by_item)))
     items, first_times = map(split_numbers, joined)
-    tail = Tail(user_key, Events.empty(), Arrivals.empty(), FirstOpenings.of(items, first_times))
+    opinions = _event_rows(weight).where(theirs, _opinion(weight).is_not(None)).subquery()
+    tail = Tail(
+        user_key=user_key,
+        events=Events.empty(),
+        arrivals=Arrivals.empty(),
+        first_openings=FirstOpenings.of(items, first_times),
+        opinions=last_words(_read_events(connection, joined_columns(connection, select(opinions)))),
+    )
 
     parts = []
-    for kind in (weight > 0, weight <= 0):
+    for kind in (weight > 0, weight == 0):
         newest_first = events.c.time.desc(), events.c.identity.desc()
         latest = _event_rows(weight).where(theirs, kind).order_by(*newest_first).limit(WINDOW)
         parts.append(
@@ -97,12 +109,28 @@ def _weight(type_weights: TypeWeights) -> ColumnElement[float]:
     return func.coalesce(events.c.weight, case(dict(type_weights), value=events.c.event_type), 1)
 
 
+def _opinion(weight: ColumnElement[float]) -> ColumnElement[str]:
+    """As text, which alone can hold infinities on both databases. Null for none.
+
+    Merely opening an item again is no like: it takes a type or a weight that says so.
+    """
+    has_like_type = events.c.event_type.in_([literal(name) for name in LIKE_TYPES])
+    is_weighed_by_hand = events.c.event_type.is_(None) & (events.c.weight >= 1)
+    return case(
+        (weight == 0, None),
+        (weight < 0, "-inf"),
+        (events.c.rating.is_not(None), events.c.rating.cast(Text)),
+        (has_like_type | is_weighed_by_hand | (weight > 1), "inf"),
+    )
+
+
 def _event_rows(weight: ColumnElement[float]) -> AnySelect:
     return select(
         *events.c["user_key", "identity", "time", "item_key"],
         func.coalesce(events.c.event_type, ""),
         weight,
         func.coalesce(events.c.duration, 0),
+        type_coerce(func.coalesce(_opinion(weight), "nan"), Double),
     )
 
 
@@ -132,7 +160,7 @@ def _arrivals_query(connection: Connection, only_new: bool) -> Executable:
 
 
 def _read_events(connection: Connection, query: Executable, **parameters: Any) -> Events:
-    [(keys, identities, starts, items, types, weights, seconds)] = plain_rows(
+    [(keys, identities, starts, items, types, weights, seconds, opinions)] = plain_rows(
         connection, query, **parameters
     )
     starts, names = split_numbers(starts), split_lines(types)
@@ -145,6 +173,7 @@ def _read_events(connection: Connection, query: Executable, **parameters: Any) -
         items=split_numbers(items),
         types=np.fromiter(map(codes.__getitem__, names), np.int64, len(names)),
         weights=split_numbers(weights, float),
+        opinions=split_numbers(opinions, float),
     )
 
 

@@ -8,7 +8,7 @@ from app.errors import OperatorError
 from app.store.database import UNAVAILABLE, Database, cause
 from app.store.dialect import lock_for_migration
 
-HEAD = "0002"
+HEAD = "0003"
 VERSION_TABLE = "system2_version"
 
 _PACKAGE = Path(__file__).parents[1]

@@ -79,6 +79,7 @@ items = Table(
     Column("created_at", BigInteger, nullable=False),
     _flag("posted", False),
     *map(_item_column, ITEM_FIELDS),
+    _flag("shown_only", False),  # nothing but impressions has named it
 )
 
 # The supplied vectors of a space that has been replaced, until lists have moved on from it.
@@ -131,6 +132,7 @@ events = Table(
     Column("event_id", Text),
     # In a long log, the user's version before the write, so that a reader can find what is new.
     Column("user_version", BigInteger),
+    Column("rating", Double),
     _index_where_set("events", "user_key", "user_version"),
     sqlite_with_rowid=False,
 )
@@ -183,7 +185,7 @@ generations = Table(
     _counter("published_at"),
     _counter("catalogue_version"),
     _counter("space"),
-    _counter("log_rows"),  # events and arrivals that it was fitted on
+    _counter("log_rows"),  # events and arrivals that it was fitted on, but for impressions
     _counter("later_rows"),  # those refitted or erased since
     sqlite_autoincrement=True,
 )

@@ -36,7 +36,7 @@ class OrderParameters(Parameters):
     temperature: float = Field(0, ge=0, description="Above 0, the list is drawn by softmax.")
     seed: int | None = Field(None, ge=0, lt=2**64, description="Makes a draw repeatable.")
     recent: FilterValues = Field([], description="Items just seen, oldest first. Not stored.")
-    explain: bool = Field(False, description="Give each item its impulse and utility scores.")
+    explain: bool = Field(False, description="Give each item its impulse, utility and reason.")
 
 
 class RecommendParameters(ListParameters, OrderParameters):
@@ -50,6 +50,20 @@ class RecommendParameters(ListParameters, OrderParameters):
                 "each page is a new draw and pages overlap"
             )
         return self
+
+
+class SimilarParameters(ListParameters):
+    user_id: Id | None = Field(None, description="Leave out what this user has rejected.")
+    exclude_seen: bool | None = None
+
+    @model_validator(mode="after")
+    def _seen_by_someone(self) -> Self:
+        if self.exclude_seen and self.user_id is None:
+            raise ValueError("exclude_seen needs a user_id")
+        return self
+
+    def list_request(self) -> ListRequest:
+        return ListRequest(**self.model_dump(exclude={"user_id"}))
 
 
 class RankRequest(OrderParameters):

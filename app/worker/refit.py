@@ -22,6 +22,7 @@ from app.data.log import Log
 from app.data.users import Assignments
 from app.models.corpus import Corpus
 from app.models.interface import Model, Models
+from app.models.ranker.model import Ranker
 from app.models.registry import GENERATION
 from app.models.returns.model import ReturnsModel
 from app.models.returns.user_model import UserModels, stored_size
@@ -153,6 +154,7 @@ class Refit:
             rules=start.corpus.recipe.visit_rules,
             device=self.device,
             until=returns.estimator.clock.horizon,
+            earliest_believed=models[Ranker].earliest_believed,
             sample_step=1
             + len(start.roster.keys) * stored_size(returns.dimensions) // SAMPLE_BYTES,
         )
@@ -189,7 +191,7 @@ class Refit:
                         generation_id,
                         space=state.space,
                         catalogue_version=state.version,
-                        log_rows=int(start.roster.log_rows.sum()),
+                        log_rows=int(start.roster.log_rows.sum()) - tally.n_impressions,
                     )
                     drop_replaced_vectors(connection, state.space)
                 if len(page) < fits.USERS_PER_PAGE:

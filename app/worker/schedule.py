@@ -47,6 +47,12 @@ def generation_is_due(connection: Connection, now: int) -> bool:
     )
 
 
+def rows_to_learn_from(connection: Connection) -> int:
+    """All but the impressions, as the returns job counts them."""
+    served = generation_facts(connection, job_state(connection, "returns").generation)
+    return pending_rows(connection) + (served.log_rows + served.later_rows if served else 0)
+
+
 def training_is_due(connection: Connection, now: int) -> bool:
     job, returns = job_state(connection, "next"), job_state(connection, "returns")
     if job.requested > job.answered:

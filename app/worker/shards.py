@@ -7,6 +7,7 @@ from typing import Self
 from app.analysis.experiments import count_returns
 from app.analysis.figures import add_traffic, daily_traffic
 from app.arrays import Floats, Ints
+from app.data.events import IMPRESSION_CODE
 from app.data.log import Log
 from app.data.openings import FirstOpenings
 from app.data.recipe import VisitRules
@@ -38,6 +39,7 @@ class ShardPlan:
     rules: VisitRules
     device: str | None
     until: int  # the end of the log
+    earliest_believed: int  # an event dated before this makes no item old
     sample_step: int
 
 
@@ -47,6 +49,7 @@ class Tally:
 
     until: int
     n_users: int  # with a visit
+    n_impressions: int
     failures: dict[int, str]
     sample: list[bytes]  # of their models
     first_openings: FirstOpenings
@@ -58,6 +61,7 @@ class Tally:
         return type(self)(
             until=self.until,
             n_users=self.n_users + other.n_users,
+            n_impressions=self.n_impressions + other.n_impressions,
             failures=self.failures | other.failures,
             sample=self.sample + other.sample,
             first_openings=self.first_openings.plus(firsts.items, firsts.times),
@@ -70,7 +74,8 @@ def fit_shard(
     database: Database, plan: ShardPlan, roster: Roster, assigned_keys: Ints, assigned_at: Ints
 ) -> Tally:
     """Stores the fits too. Nobody reads them until the generation is served."""
-    visits = read_shard(database, roster.keys, plan.rules, len(plan.vectors)).visits
+    log = read_shard(database, roster.keys, plan.rules, len(plan.vectors))
+    visits, is_believed = log.visits, log.visits.item_times >= plan.earliest_believed
     fit = partial(plan.returns.fit_users, vectors=plan.vectors, device=plan.device)
     outcome = fit_apart(fit, visits)
     rows = fit_rows(database, roster, outcome, plan.fallback_id)
@@ -80,9 +85,10 @@ def fit_shard(
     return Tally(
         until=plan.until,
         n_users=len(visits),
+        n_impressions=int((log.weightless.types == IMPRESSION_CODE).sum()),
         failures=outcome.failures,
         sample=list(outcome.models.values())[:: plan.sample_step],
-        first_openings=FirstOpenings.of(visits.items, visits.item_times),
+        first_openings=FirstOpenings.of(visits.items[is_believed], visits.item_times[is_believed]),
         traffic=daily_traffic(visits, plan.until),
         arm_returns=[count_returns(assigned_keys, assigned_at, visits, plan.until, plan.rules.gap)],
     )

@@ -17,7 +17,7 @@ from app.store.jobs import Lease, LeaseLost, job_state
 from app.store.settings import stored_recipe
 from app.store.snapshot import Snapshot, refreshed
 from app.worker.loop import Progress
-from app.worker.schedule import training_is_due
+from app.worker.schedule import rows_to_learn_from, training_is_due
 
 # The latest events belong to the users who were active last, but so do many earlier ones.
 ROWS_READ = 3 * MOST_EVENTS
@@ -52,6 +52,7 @@ class TrainingJob:
         generation_id = generations.begin_generation(lease, recipe)
         with self._database.read() as connection:
             served, roster = refreshed(Snapshot(), connection), active_users(connection)
+            log_rows = rows_to_learn_from(connection)
             users = roster.take(active_last(roster, ROWS_READ))
             corpus = read_corpus(
                 connection, served.catalogue, recipe, users=users, device=self._device
@@ -65,7 +66,6 @@ class TrainingJob:
 
         generations.save_artefact(lease, generation_id, transformer)
         with lease.write() as connection:
-            log_rows = int(roster.log_rows.sum())
             generations.serve_generation(connection, lease, generation_id, log_rows=log_rows)
             lease.fulfil(connection, ticket, error=None)
         logger.info("trained", extra={"generation": generation_id, **asdict(transformer.verdict)})

@@ -108,7 +108,7 @@ class Load:
 
     def verify(self) -> str:
         with closing(open_database(self._cluster.url)) as database, database.read() as connection:
-            ids = [row[-1] for row in dump_events(connection, None) if row[-1]]
+            ids = [event_id for *_, event_id, _ in dump_events(connection, None) if event_id]
         stored = Counter(int(event_id.partition("/")[0]) for event_id in ids)
         assert set(stored.values()) == {BATCH}, "a batch is half stored"
         assert set(self.acknowledged) <= stored.keys(), "an acknowledged batch is lost"

@@ -31,9 +31,19 @@ def _rows(file: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(text))
 
 
+def _is_rating(row: dict[str, str]) -> bool:
+    return bool(row.get("value")) and row.get("event_type", "rating") == "rating"
+
+
 def event_rows(folder: Path) -> list[dict[str, Any]]:
     return [
-        {"user_id": row["user_id"], "item_id": row["item_id"], "timestamp": float(row["timestamp"])}
+        {
+            "user_id": row["user_id"],
+            "item_id": row["item_id"],
+            "timestamp": float(row["timestamp"]),
+            "event_type": row.get("event_type") or None,
+            "rating": float(row["value"]) if _is_rating(row) else None,
+        }
         for row in _rows(folder / "events.csv.gz")
     ]
 

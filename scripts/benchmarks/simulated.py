@@ -10,8 +10,9 @@ from app.data.splits import keep
 from app.data.vectors import Vectors
 from app.data.visits import Visits
 from app.models.device import choose_device
+from app.models.returns.confirmation import learn_confirmed_estimator
 from app.models.returns.contents import Contents
-from app.models.returns.estimators import UserFitter, learn_estimator
+from app.models.returns.estimators import UserFitter
 from app.simulation.play import days_for, play
 from app.simulation.worlds import World, make_world
 
@@ -60,7 +61,9 @@ class Result:
 
 def estimate(world: World, visits: Visits, pooled: bool = True) -> Result:
     cpu, vectors, users = choose_device("cpu"), Vectors.of(world.item_vectors), visits.user_keys
-    estimator = learn_estimator(visits, vectors, pooled=pooled, gap=30 * times.MINUTE, device=cpu)
+    estimator = learn_confirmed_estimator(
+        visits, vectors, pooled=pooled, gap=30 * times.MINUTE, device=cpu
+    )
     models = UserFitter(estimator, vectors, cpu)(visits)
     utility = models.vectors[:, 1]
     return Result(

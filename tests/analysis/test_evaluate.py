@@ -50,8 +50,8 @@ def test_an_item_that_has_expired_since_the_split_still_counts(service, shell):
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_the_basis_that_it_names_is_that_of_the_lists_it_scored(service, shell):
-    """Nearly all return times come after the split, since the early visits hold many items."""
-    trial = Trial("bait", 600, 120, 100, 0)
+    """Most return times come after the split, since the early visits hold many items."""
+    trial = Trial("bait", 900, 120, 100, 0)
     world, rng = trial.make_world()
     post_catalogue(service.client, trial, world)
     post_rows(service.client, "arrivals", arrival_rows(trial, play(world, trial.days, rng)), True)
@@ -60,7 +60,7 @@ def test_the_basis_that_it_names_is_that_of_the_lists_it_scored(service, shell):
         {
             "user_id": trial.user_id(user),
             "timestamp": long_ago + user,
-            "items": [trial.item_id(item) for item in rng.integers(50, size=600).tolist()],
+            "items": [trial.item_id(item) for item in rng.integers(50, size=230).tolist()],
         }
         for user in range(trial.users)
     ]

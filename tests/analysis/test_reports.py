@@ -62,7 +62,7 @@ def test_the_report_says_when_the_log_cannot_tell(service):
     service.work()
     report = service.get("/report/items")
     assert (report["can_tell"], report["rows"][0]["utility"]) == (False, None)
-    assert "cannot tell" in report["note"]
+    assert report["note"] == service.get("/status")["evidence"]["message"]
 
 
 def test_explanations_add_up_to_the_score(start_service):
@@ -73,7 +73,7 @@ def test_explanations_add_up_to_the_score(start_service):
         assert item["impulse"] + item["utility"] == pytest.approx(item["score"], abs=1e-6)
     assert all(
         item["utility"] == pytest.approx(item["score"])
-        for item in service.get("/recommend/ada", explain=True)["items"]
+        for item in service.get("/recommend/ada", objective="utility", explain=True)["items"]
     )
     assert "utility" not in service.get("/recommend/ada")["items"][0]
 

@@ -24,6 +24,7 @@ def cut(event_spans, arrival_spans):
         items=numbers,
         types=numbers,
         weights=np.ones(len(users)),
+        opinions=np.full(len(users), np.nan),
     )
     users, starts, lengths = np.array(arrival_spans, np.int64).reshape(-1, 3).T
     numbers = np.arange(len(users))

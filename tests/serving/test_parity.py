@@ -119,7 +119,7 @@ def test_the_quick_model_serves_the_logits_that_its_weights_are_fitted_to(monkey
     """With weights drawn at random, so that every feature counts."""
     rng = np.random.default_rng(0)
     weights = rng.normal(size=len(mixing.PRIOR_WEIGHTS))
-    monkeypatch.setattr(mixing, "_minimise", lambda *_, **__: weights)
+    monkeypatch.setattr(mixing, "fit_weights", lambda *_: weights[None].astype("f"))
     users = np.append(np.zeros(HISTORY_LENGTH + 200, int), np.arange(1, 201).repeat(30))
     items = 20 + (300 * rng.random(len(users)) ** 2).astype(int)  # the first 20 are never opened
     catalogue = catalogue_of(

@@ -77,7 +77,8 @@ def test_a_process_that_starts_before_the_refit_keeps_to_the_replaced_vectors(
     assert start_service().get("/recommend/ada") == before
     assert service.work()
     assert service.sql("SELECT count(*) FROM replaced_vectors") == 0
-    assert len({item["score"] for item in service.get("/recommend/ada")["items"]}) == 1
+    after = service.get("/recommend/ada", objective="utility")
+    assert len({item["score"] for item in after["items"]}) == 1
 
 
 def test_a_deleted_item_that_was_opened_still_teaches_the_models(service):

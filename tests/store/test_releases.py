@@ -58,13 +58,14 @@ def restore(database_url, revision, frozen):
 def test_an_older_database_opens_whole(database_url, start_service, file):
     frozen = read(file)
     restore(database_url, file.name.partition(".")[0], frozen)
-    service = start_service()
+    service = start_service(**{"utility_weight": 1} if file.name < "0003" else {})  # as it was then
     for path, reply in frozen["replies"].items():
         assert_holds(service.client.get(path).json(), reply)
     # Identities and erasures still match, so a retry stores nothing.
     for path in ("/events", "/arrivals"):
         assert service.post(path, frozen["writes"][path])["stored"] == 0
 
+    assert service.work() == (file != FROZEN[-1])  # to fit the models that came later
     assert not service.work()
     service.post("/events", {"user_id": "ada", "item_id": 4})
     for step in (service.work, service.refit, service.train):
@@ -89,7 +90,6 @@ def test_the_settings_of_the_first_schemas_models_become_the_stored_ones(
         "event_weights": {"ping": 0.5},
         "sessions": "time",
     }
-    assert not service.work()
     assert not service.work_on_transformer()
 
 
@@ -102,7 +102,7 @@ def test_the_first_schemas_transformer_is_trained_anew_while_the_rest_serve(
     np.savez(file, **arrays | {".verdict.beats_quick": True})
     part["data"] = file.getvalue()
     restore(database_url, "0001", frozen)
-    service = start_service()
+    service = start_service(utility_weight=1)
     path = "/recommend/ada?objective=balanced"
     assert_holds(service.client.get(path).json(), frozen["replies"][path])
     assert service.get("/status")["transformer"] is None

@@ -134,7 +134,7 @@ def test_a_seeded_draw_repeats_and_pages(fitted):
 def test_a_vector_posted_after_the_fit_is_used_at_once(fitted):
     utility = fitted.get("/users/ada")["model"]["utility"]
     fitted.post("/items", {"item_id": "perfect", "vector": utility})
-    assert fitted.ids("/recommend/ada", n=1) == ["perfect"]
+    assert fitted.ids("/recommend/ada", objective="utility", n=1) == ["perfect"]
 
 
 def test_similar_ranks_by_cosine_even_before_a_fit(service):
@@ -172,9 +172,9 @@ def test_unknown_things_and_bad_parameters_are_errors(service):
 
 
 def test_an_item_leaves_at_the_moment_that_it_expires(fitted, monkeypatch):
-    first, second = fitted.ids("/recommend/ada", n=2)
+    first, second = fitted.ids("/recommend/ada", objective="next", n=2)
     fitted.post("/items", {"item_id": first, "expires_at": time.time() + 600})
-    assert [fitted.ids("/recommend/ada", n=1) for _ in range(3)] == [[first]] * 3
+    assert [fitted.ids("/recommend/ada", objective="next", n=1) for _ in range(3)] == [[first]] * 3
     later = times.now() + times.HOUR
     monkeypatch.setattr(times, "now", lambda: later)
-    assert fitted.ids("/recommend/ada", n=1) == [second]
+    assert fitted.ids("/recommend/ada", objective="next", n=1) == [second]

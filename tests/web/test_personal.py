@@ -27,20 +27,20 @@ def scores(service, **query):
     return {i["item_id"]: i["score"] for i in service.get("/recommend/u0", n=99, **query)["items"]}
 
 
-def test_the_default_objective_follows_the_vectors(bare):
+def test_the_default_objective_is_balanced_with_supplied_vectors_or_none(bare):
     reply = bare.get("/recommend/u1")
     assert (reply["objective"], reply["basis"], topics(reply)) == ("balanced", "taste", {"jazz"})
     assert bare.get("/status")["evidence"]["basis"] == "taste"
     shop(bare)
-    assert bare.get("/recommend/u1")["objective"] == "balanced"  # their space is not in use yet
     bare.work()
-    assert bare.get("/recommend/u1")["objective"] == "utility"
+    assert bare.get("/recommend/u1")["objective"] == "balanced"
 
 
-def test_balanced_is_next_plus_weighted_utility(bare, start_service):
-    by_next, by_utility = scores(bare, objective="next"), scores(bare, objective="utility")
-    assert np.exp(list(by_next.values())).sum() == pytest.approx(1, abs=1e-4)
-    expected = {item: by_next[item] + 3 * by_utility[item] for item in by_next}
+def test_a_set_weight_adds_that_much_utility_to_the_chances(bare, start_service):
+    chances, by_utility = scores(bare), scores(bare, objective="utility")
+    for log_probabilities in (chances, scores(bare, objective="next")):
+        assert np.exp(list(log_probabilities.values())).sum() == pytest.approx(1, abs=1e-4)
+    expected = {item: chances[item] + 3 * by_utility[item] for item in chances}
     assert scores(start_service(utility_weight=3)) == pytest.approx(expected, abs=1e-4)
 
 
@@ -60,7 +60,7 @@ def test_recent_items_and_first_events_personalise(bare, objective):
 
 
 def test_an_item_that_nothing_places_comes_last(bare):
-    bare.post("/events", event("u0", "blank", event_type="impression"))
+    bare.post("/events", event("u1", "blank"))
     assert bare.ids("/recommend/u0", objective="utility", n=99)[-1] == "blank"
 
 

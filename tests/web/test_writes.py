@@ -85,7 +85,8 @@ BAD_EVENT_FIELDS = [
     *[("timestamp", v) for v in ("soon", "20240131", True, -5, 1e18, time.time() + 2 * DAY)],
     ("timestamp", "0001-01-01T00:00:00+02:00"),
     *[("user_id", v) for v in ("", "..", "a\0", "a\nb", 1.0, True, None, "x" * 513)],
-    *[("weight", v) for v in (-1, "2", 1e300)],
+    *[("weight", v) for v in (-1e300, "2", 1e300)],
+    *[("rating", v) for v in ("good", True, 1e300)],
     ("duration", -1),
     ("timestamps", 1),
 ]

@@ -278,4 +278,4 @@ def test_a_failed_fit_keeps_no_model_of_another_vector_space(fitted, monkeypatch
     during_fits(monkeypatch, fail_ada)
     fitted.refit()
     assert model(fitted, "ada") is None
-    assert fitted.get("/recommend/ada")["source"] == "population"
+    assert fitted.get("/recommend/ada", objective="utility")["source"] == "population"

@@ -8,13 +8,14 @@ import numpy as np
 
 from app.arrays import Ints
 from app.data.history import histories_of
+from app.data.influence import popularity
 from app.data.users import UserState
 from app.models.corpus import Corpus
 from app.models.interface import Models
 from app.models.registry import ALL_MODELS, GENERATION
 from app.models.returns.model import ReturnsModel
 from app.models.transformer.context import ALONE, circles_of
-from app.recommend.objectives import Published
+from app.recommend.published import Published
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Fitted:
             user_models = returns.fit_users(visits, catalogue.vectors, corpus.device)
             models = models.plus(returns.with_typical_user(user_models))
             fits = dict(zip(visits.user_keys.tolist(), user_models.to_bytes(), strict=True))
-        return cls(corpus, Published(catalogue, models, visits.item_weights()), fits)
+        return cls(corpus, Published(catalogue, models, popularity(corpus.shared_log.visits)), fits)
 
     def users(self, user_keys: Ints) -> list[UserState]:
         """As a request at the end of the log would find them."""

@@ -12,8 +12,8 @@ from app.data.splits import since
 from app.data.visits import Visits
 from app.models.interface import Models
 from app.recommend.defaults import ListDefaults
-from app.recommend.objectives import Published
 from app.recommend.pipeline import make_lists
+from app.recommend.published import Published
 from app.recommend.request import ListRequest, Objective
 
 LIST_LENGTH, LEAST_EARLIER_ITEMS, MOST_LISTS = 10, 3, 4_000
@@ -32,7 +32,7 @@ def trending(visits: Visits, n_items: int) -> Floats:
     return np.bincount(visits.items, visits.weights * fading, n_items).astype(np.float64)
 
 
-def _new_items(earlier: Visits, later: Visits) -> Iterator[tuple[int, set[int]]]:
+def new_items(earlier: Visits, later: Visits) -> Iterator[tuple[int, set[int]]]:
     """Of each user who has enough earlier items, and opens others later."""
     old, new = (np.split(part.items, part.event_offsets[1:-1]) for part in (earlier, later))
     shared = np.intersect1d(earlier.user_keys, later.user_keys, return_indices=True)
@@ -51,7 +51,7 @@ def unseen_hits(
         fitted.corpus.log.visits,
         fitted.corpus.now,
     )
-    cases = list(_new_items(earlier, since(whole, moment)))
+    cases = list(new_items(earlier, since(whole, moment)))
     cases = cases[:: 1 + len(cases) // MOST_LISTS]
     users = fitted.users(np.array([key for key, _ in cases], np.int64))
     wanted = [{catalogue.ids[key] for key in keys} for _, keys in cases]

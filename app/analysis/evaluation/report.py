@@ -18,13 +18,11 @@ from app.data.users import Assignments
 from app.data.visits import Visits
 from app.models.corpus import Corpus
 from app.models.device import choose_device
+from app.models.returns.held_out import MOST_USERS, MOST_VISITS, TRAINING_SHARE
 from app.models.returns.model import ReturnsModel
 from app.models.transformer.model import Transformer
 from app.recommend.defaults import ListDefaults
 from app.recommend.request import Objective
-
-TRAINING_SHARE = 0.8
-MOST_USERS, MOST_VISITS = 50_000, 1_500_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,7 @@ class DataFindings:
     basis: str
     whole_log_p_value: float | None
     whole_log_basis: str
+    basis_message: str
     cannot_tell_because: str | None  # impulse from utility, going by the whole log
 
 
@@ -91,7 +90,7 @@ def evaluate(
 
     catalogue, models = fitted.published.catalogue, fitted.published.models
     scored, device = models[ReturnsModel], choose_device(corpus.device)
-    returns = held_out_returns(visits, moment, catalogue.vectors, gap, device, scored.estimator)
+    returns = held_out_returns(visits, moment, catalogue.vectors, gap, device)
     lists = unseen_hits(fitted, visits, get_args(Objective), defaults)
     return Evaluation(
         split_at=times.to_text(moment),
@@ -121,6 +120,7 @@ def _data(
         basis=scored.basis,
         whole_log_p_value=of_whole_log.p_value,
         whole_log_basis=of_whole_log.basis,
+        basis_message=of_whole_log.estimator.basis_message,
         cannot_tell_because=why_not(of_whole_log.estimator),
     )
 
@@ -169,7 +169,7 @@ def _lists(results: dict[str, ListResults], fitted: Fitted, defaults: ListDefaul
     overlaps = [len(a & b) / min(max(len(a), 1), LIST_LENGTH) for a, b in pairs]
     return ListFindings(
         users=len(results[best].hits),
-        default_objective=defaults.usual_objective(catalogue),
+        default_objective=defaults.objective,
         next_model="transformer" if transformer and transformer.is_published else "quick",
         best_baseline=best,
         scores=scores,

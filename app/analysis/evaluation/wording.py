@@ -45,8 +45,10 @@ def verdict(evaluation: Evaluation) -> list[str]:
         )
     if returns and (off := returns.actual_over_forecast) and (off.high < 0.9 or off.low > 1.1):
         lines.append(f"Forecast: do not rely on it. Actual visits were {off.value:.0%} of it.")
-    can_tell = "The log can tell them apart. Only an experiment can prove an effect."
-    lines.append(f"Impulse and utility: {data.cannot_tell_because or can_tell}")
+    lines.append(f"Basis: {data.basis_message}")
+    if data.whole_log_basis == "returns":
+        can_tell = "The log can tell them apart. Only an experiment can prove an effect."
+        lines.append(f"Impulse and utility: {data.cannot_tell_because or can_tell}")
     return lines + [_arm_line(arm) for arm in evaluation.experiment if arm.against]
 
 

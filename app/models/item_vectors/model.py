@@ -38,13 +38,10 @@ class ItemVectors(Model):
         return catalogue.with_learned_vectors(self.learned)
 
     def scores(self, user: UserState, catalogue: Catalogue, models: Models) -> Floats | None:
-        return likeness(catalogue.vectors, user.history.openings.items)
-
-
-def likeness(vectors: Vectors, item_keys: Ints) -> Floats | None:
-    """Each item's cosine with the mean of these. Supplied vectors need no fit for it."""
-    mean = unit(vectors.take(item_keys[item_keys < len(vectors)]).sum(axis=0))
-    return vectors.products(mean).clip(-1, 1) if mean.any() else None
+        """Each item's cosine with the mean of those opened."""
+        vectors, keys = catalogue.vectors, user.history.openings.items
+        mean = unit(vectors.take(keys[keys < len(vectors)]).sum(axis=0))
+        return vectors.products(mean) if mean.any() else None
 
 
 def session_labels(item_keys: Ints, catalogue: Catalogue, models: Models) -> Ints:
@@ -62,7 +59,7 @@ def _learn(corpus: Corpus, previous: LearnedVectors | None) -> LearnedVectors:
     if is_any_supplied and items.has_vector.all():
         return LearnedVectors(coordinates=np.zeros((0, items.supplied.dimensions), np.float16))
 
-    visits = corpus.log.visits.renumbered(items.keys)
+    visits = corpus.shared_log.visits.renumbered(items.keys)
     coordinates = learn_vectors(visits, items.text, items.id_ranks)
     basis = LearnedVectors().basis
     if is_any_supplied:

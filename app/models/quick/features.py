@@ -20,7 +20,7 @@ LAST, LATELY, LASTING = 0.4, 0.85, 0.99
 LAST_DEPTH, LATELY_DEPTH, LASTING_DEPTH = 6, 15, 60
 LEANING_PRIOR_EVENTS = 3  # a short history's leanings are drawn to 0 as by this many typical items
 LIFT_SCALES = (0.3, 10)  # between them, strong and faint links each get a slope
-N_TASTE_FEATURES = 8
+N_TASTE_FEATURES, N_RULE_FEATURES = 8, 15
 
 
 class Signal(NamedTuple):
@@ -77,22 +77,40 @@ class Features:
 
     statistics: Statistics
     histories: Ints  # (histories, events)
+    strengths: Floats | float = 1.0  # likewise: how much each event counts
 
     @cached_property
     def signals(self) -> list[Signal]:
-        histories, follows, together = (
-            self.histories,
-            self.statistics.follows,
-            self.statistics.together,
-        )
+        follows, together = self.statistics.follows, self.statistics.together
         return [
-            _recalled(histories, LASTING),
-            _recalled(histories, LATELY, LASTING_DEPTH),
-            _recalled(histories, LAST, 1),
-            follows.reach(_recalled(histories, LAST, LAST_DEPTH)),
-            together.reach(_recalled(histories, LATELY, LATELY_DEPTH)),
-            together.reach(_recalled(_without_repeats(histories), LASTING)),
+            self._recalled(LASTING),
+            self._recalled(LATELY, LASTING_DEPTH),
+            self._recalled(LAST, 1),
+            follows.reach(self._recalled(LAST, LAST_DEPTH)),
+            together.reach(self._recalled(LATELY, LATELY_DEPTH)),
+            together.reach(self._without_repeats()._recalled(LASTING)),
         ]
+
+    @cached_property
+    def _amounts(self) -> Floats:
+        return ((self.histories != PADDING) * self.strengths).astype(np.float32)
+
+    def _recalled(self, kept: float, depth: int = HISTORY_LENGTH) -> Signal:
+        amounts = self._amounts[:, :depth, None]
+        fading = _fading(kept)[: amounts.shape[1], None]
+        return Signal(self.histories[:, :depth, None], amounts * fading)
+
+    def _without_repeats(self) -> "Features":
+        histories = self.histories
+        owners = np.arange(len(histories)).repeat(histories.shape[1])
+        is_new = first_times(owners, histories.ravel()).reshape(histories.shape)
+        cells = (
+            np.arange(len(histories))[:, None],
+            np.argsort(~is_new, axis=1, kind="stable")[:, :LASTING_DEPTH],
+        )
+        return Features(
+            self.statistics, np.where(is_new, histories, PADDING)[cells], self._amounts[cells]
+        )
 
     @cached_property
     def _experience(self) -> Floats:  # (histories, 1) about 1 at 20 events
@@ -107,7 +125,7 @@ class Features:
         traits times each of the history's leanings: its own mean traits, and its length.
         """
         statistics, histories = self.statistics, self.histories
-        weights = np.hstack([_recalled(histories, kept).amounts.mT for kept in (LASTING, LAST)])
+        weights = np.hstack([self._recalled(kept).amounts.mT for kept in (LASTING, LAST)])
         interests = unit(weights @ statistics.content_table.take(histories, axis=0, mode="clip"))
         mean_traits = (weights[:, :1] @ statistics.traits.take(histories, axis=0, mode="clip"))[
             :, 0
@@ -128,12 +146,12 @@ class Features:
         traits = self.statistics.traits.take(items, axis=0, mode="clip")
         return contents @ content_probes.mT + traits @ trait_probes.mT
 
-    def weighted_taste(self, weights: Floats, n_items: int) -> Floats:  # (items,)
-        """taste() · weights of every item, for a batch of one. The probes are weighted first."""
+    def weighted_taste(self, weights: Floats, n_items: int, plus: Floats | float = 0) -> Floats:
+        """taste() · weights + content · plus, of every item, for a batch of one."""
         totals = np.zeros(n_items, np.float32)
         tables = self.statistics.content_table, self.statistics.traits
-        for table, probes in zip(tables, self._probes, strict=True):
-            products = dot(table, weights @ probes[0])
+        for table, probes, more in zip(tables, self._probes, (plus, 0), strict=True):
+            products = dot(table, weights @ probes[0] + more)
             totals[: len(table) - 1] += products[:-1]
             totals[len(table) - 1 :] += products[-1]
         return totals
@@ -180,18 +198,6 @@ class Features:
 def _fading(kept: float) -> Floats:
     weights = kept ** np.arange(HISTORY_LENGTH)
     return np.where(weights > 1e-12, weights, 0).astype(np.float32)
-
-
-def _recalled(histories: Ints, kept: float, depth: int = HISTORY_LENGTH) -> Signal:
-    items = histories[:, :depth, None]
-    return Signal(items, (items != PADDING) * _fading(kept)[: items.shape[1], None])
-
-
-def _without_repeats(histories: Ints) -> Ints:
-    owners = np.arange(len(histories)).repeat(histories.shape[1])
-    is_new = first_times(owners, histories.ravel()).reshape(histories.shape)
-    places = np.argsort(~is_new, axis=1, kind="stable")[:, :LASTING_DEPTH]
-    return np.take_along_axis(np.where(is_new, histories, PADDING), places, axis=1)
 
 
 def histories_before(items: Ints, stops: Ints, lengths: Ints) -> Ints:

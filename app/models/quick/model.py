@@ -42,7 +42,7 @@ class QuickModel(Model):
 
     @classmethod
     def fit(cls, corpus: Corpus, models: Models) -> Self:
-        items, catalogue, visits = corpus.items, corpus.catalogue, corpus.log.visits
+        items, catalogue, visits = corpus.items, corpus.catalogue, corpus.shared_log.visits
         openings = Openings.of(latest(visits, MOST_EVENTS))
         is_opened = np.isin(items.keys, openings.items)
         order = np.argsort(~is_opened, kind="stable")
@@ -51,7 +51,8 @@ class QuickModel(Model):
         mix = fit_mix(replace(openings, items=numbers), contents)
 
         unopened = items.keys[~np.isin(items.keys, visits.items)]
-        is_fresh = catalogue.published_at[unopened] > max(visits.newest - FRESH_FOR, 0)
+        present = min(visits.newest, corpus.now)  # an event may be dated ahead
+        is_fresh = catalogue.published_at[unopened] > max(present - FRESH_FOR, 0)
         return cls(
             item_keys=items.keys[order],
             n_items=len(catalogue),
@@ -68,7 +69,7 @@ class QuickModel(Model):
 
     def log_probabilities(self, history: Ints, n_items: int) -> Floats:  # history: oldest first
         """Of each item being the next one opened."""
-        numbers = np.append(self._numbers, np.arange(self.n_items, n_items))
+        numbers = self.numbers(n_items)
         logits = np.full(n_items, self.newcomer_appeal, np.float32)
         logits[: self.n_items] = self._appeal_by_number
         history = numbers[history[history < n_items]]
@@ -81,6 +82,10 @@ class QuickModel(Model):
             logits[linked[0]] += dot(rules, self.rule_weights)
         logits -= logits.max(initial=-np.inf)
         return logits[numbers] - np.log(np.exp(logits).sum() or 1)
+
+    def numbers(self, n_items: int) -> Ints:
+        """Each item's number in the statistics, by key. Those with events come first."""
+        return np.append(self._numbers, np.arange(self.n_items, n_items))
 
     @cached_property
     def _numbers(self) -> Ints:

@@ -1,8 +1,10 @@
 """Turns the events between two cuts into choices: the item opened, among a sample of rivals."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
@@ -17,6 +19,7 @@ from app.models.quick.features import (
     Statistics,
     histories_before,
 )
+from app.models.softmax import Choices
 
 TARGETS_PER_CUT = 4_000
 # An event's rivals are drawn by popularity, and by each of the signals.
@@ -26,11 +29,41 @@ PROPOSAL_TIME_SCALES, UNIFORM_PROPOSAL = [0, 2, 4], 0.3
 BATCH_TARGETS, BATCH_CELLS = 100, 2**24  # cells: targets times items
 
 
-class Choices(NamedTuple):
-    """Events, each among its rivals. The item that was opened comes first."""
+@dataclass(frozen=True)
+class Rivals:
+    """Draws the items that a chosen one is compared with."""
 
-    features: Floats  # (targets, 1 + rivals, features) less the first's
-    offsets: Floats  # (targets, 1 + rivals) to the logits, which undo the sampling of rivals
+    proposal: Floats  # (items,) the chance that a popular rival is this one
+
+    @classmethod
+    def of(cls, log_counts: Floats, is_known: Bools) -> Self:  # log_counts: (items, time scales)
+        proposal, known = np.zeros(len(is_known)), np.flatnonzero(is_known)
+        proposal[known] = softmax(log_counts[known], axis=0).mean(axis=1)
+        proposal[known] += UNIFORM_PROPOSAL / len(known)
+        return cls(proposal / proposal.sum())
+
+    @cached_property
+    def _line(self) -> Floats:
+        return self.proposal.cumsum()
+
+    def beside(
+        self, chosen: Ints, features: Features, rng: np.random.Generator
+    ) -> tuple[Ints, Floats, Floats]:  # chosen: (histories, any) with padding
+        """The chosen items and then rivals, their signals' totals, and the offsets of Choices."""
+        popular = np.searchsorted(self._line, _spread(len(chosen), POPULAR_RIVALS, rng), "right")
+        draws = map(_draw, features.signals, SIGNAL_RIVALS, repeat(rng))
+        drawn, densities = zip(*draws, strict=True)
+        items = np.hstack([chosen, popular, *drawn])
+        totals = features.totals(items, len(self.proposal))
+
+        # A rival stands for as many as the inverse of how often it is expected to be drawn.
+        by_signals = (np.array(densities)[:, :, None] * totals).sum(axis=0)
+        expected = POPULAR_RIVALS * self.proposal[items] + by_signals
+        is_chosen = (items[:, :, None] == chosen[:, None]).any(axis=2)
+        counts = (items != PADDING) & ~is_chosen & (expected > 0)
+        offsets = -np.log(expected, out=np.full(items.shape, np.inf), where=counts)
+        offsets[:, : chosen.shape[1]][chosen != PADDING] = 0
+        return items, totals, offsets.astype(np.float32)
 
 
 def _targets(openings: Openings, ticks: range, is_known: Bools, rng: np.random.Generator) -> Ints:
@@ -55,12 +88,7 @@ def replay(
     targets = _targets(openings, ticks, is_known, rng)
     if len(targets) == 0:
         return
-    proposal, known = np.zeros(n_items), np.flatnonzero(is_known)
-    proposal[known] = softmax(appeal[known][:, PROPOSAL_TIME_SCALES], axis=0).mean(axis=1)
-    proposal[known] += UNIFORM_PROPOSAL / len(known)
-    proposal /= proposal.sum()
-    points = _spread(len(targets), POPULAR_RIVALS, rng)
-    popular = np.searchsorted(proposal.cumsum(), points, "right")
+    rivals = Rivals.of(appeal[:, PROPOSAL_TIME_SCALES], is_known)
     lengths = np.minimum(openings.places[targets], HISTORY_LENGTH)
 
     # Histories of like length share a batch, so that little of it is padding.
@@ -69,20 +97,10 @@ def replay(
     for batch in np.array_split(order, -(-len(order) // size)):
         histories = histories_before(openings.items, targets[batch], lengths[batch])
         features = Features(statistics, histories)
-        draws = map(_draw, features.signals, SIGNAL_RIVALS, repeat(rng))
-        drawn, densities = zip(*draws, strict=True)
-        items = np.hstack([openings.items[targets[batch], None], popular[batch], *drawn])
-        totals = features.totals(items, n_items)
-
-        # A rival stands for as many as the inverse of how often it is expected to be drawn.
-        by_signals = (np.array(densities)[:, :, None] * totals).sum(axis=0)
-        expected = POPULAR_RIVALS * proposal[items] + by_signals
-        counts = (items != PADDING) & (items != items[:, :1]) & (expected > 0)
-        offsets = -np.log(expected, out=np.full(items.shape, np.inf), where=counts)
-        offsets[:, 0] = 0
+        items, totals, offsets = rivals.beside(openings.items[targets[batch], None], features, rng)
         parts = [appeal.take(items, axis=0), features.taste(items), features.rules(items, totals)]
         values = np.concatenate(parts, axis=2)
-        yield Choices(values - values[:, :1], offsets.astype(np.float32))
+        yield Choices(values - values[:, :1], offsets, np.ones((len(batch), 1), np.float32))
 
 
 def _spread(n_rows: int, count: int, rng: np.random.Generator) -> Floats:

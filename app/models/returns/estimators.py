@@ -18,7 +18,7 @@ from app.models.returns.forecast import FORECAST_DAYS
 from app.models.returns.histories import CONTENT_SCALE, Histories, ReturnModels
 from app.models.returns.paper import fit_paper
 from app.models.returns.pooling import learn_population, user_departures
-from app.models.returns.population import Estimator, Population, vectors_of_taste
+from app.models.returns.population import Estimator, Population, shortened, vectors_of_taste
 from app.models.returns.rates import Rates, rates_of, responses
 from app.models.returns.timing import first_guess, fit_timing, learn_timing
 from app.models.returns.user_model import UserModels
@@ -97,7 +97,7 @@ class UserFitter:
         )
         departures, variances = user_departures(folds.by_user(), expected @ directions, population)
         believed = expected + departures.astype(np.float32) @ directions.T
-        served = believed if population.basis_is_returns else vectors_of_taste(sums)
+        served = shortened(believed) if population.basis_is_returns else vectors_of_taste(sums)
         return served, np.sqrt(variances + ((served - believed)[:, 1] ** 2).sum(axis=1))
 
     def _paper_errors(self, folds: Folds, vectors: Floats) -> Floats:

@@ -14,7 +14,7 @@ from app.models.corpus import Corpus
 from app.models.device import choose_device
 from app.models.interface import Model, Models
 from app.models.item_vectors.model import ItemVectors
-from app.models.returns.population import Estimator, vectors_of_taste
+from app.models.returns.population import Estimator, shortened, vectors_of_taste
 from app.models.returns.user_model import UserModel, UserModels
 
 Basis = Literal["returns", "taste"]
@@ -32,10 +32,10 @@ class ReturnsModel(Model):
 
     @classmethod
     def fit(cls, corpus: Corpus, models: Models) -> Self:
-        from app.models.returns.estimators import learn_estimator
+        from app.models.returns.confirmation import learn_confirmed_estimator
 
         vectors = models.attach(corpus.catalogue).vectors
-        estimator = learn_estimator(
+        estimator = learn_confirmed_estimator(
             corpus.typical_visits,
             vectors,
             pooled=corpus.recipe.estimator == "pooled",
@@ -99,7 +99,7 @@ class ReturnsModel(Model):
         if population.basis_is_returns:
             directions, offsets = self.estimator.directions, np.array([0, len(recent)])
             expected = population.effects.expected(total, recent @ directions, offsets, directions)
-            from_recent = expected[0]
+            from_recent = shortened(expected[0])
         model = fitted or self.typical
         share = len(recent) / (len(recent) + (fitted.visits if fitted else 0))
         return replace(model, vectors=model.vectors + share * (from_recent - model.vectors))

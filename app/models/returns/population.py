@@ -16,6 +16,8 @@ from app.models.returns.histories import Prior
 
 # With no evidence, both vectors are this much of the taste. Any gain above 0 ranks alike.
 TASTE_GAIN = 0.5
+# The paper's vectors are at most 1 long. Far longer ones come of times that break the model.
+LONGEST_VECTOR = 1.5
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,21 @@ class Estimator:
     clock: Clock
     timing: Prior
     population: Population
+
+    @property
+    def basis_message(self) -> str:
+        """The one sentence that every reply, report and page gives."""
+        if not self.pooled:
+            return "Utility rests on return times, which the paper estimator trusts without a test."
+        if self.population.basis_is_returns:
+            return "Utility rests on return times: what people open predicts when they come back."
+        return "Utility rests on taste: what people open is not shown to predict their returns."
+
+
+def shortened(vectors: Floats) -> Floats:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    longest = LONGEST_VECTOR - 1e-5  # so that rounding cannot take one past it
+    return vectors * (longest / lengths.clip(min=longest))
 
 
 def vectors_of_taste(sums: Floats) -> Floats:  # (users, dimensions) -> (users, 2, dimensions)

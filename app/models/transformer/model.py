@@ -85,7 +85,7 @@ class Transformer(Model):
     def fit(cls, corpus: Corpus, models: Models) -> Self:
         from app.models.transformer.fitting import train_and_judge
 
-        log = replace(corpus.log, visits=latest(corpus.log.visits, MOST_EVENTS))
+        log = replace(corpus.shared_log, visits=latest(corpus.shared_log.visits, MOST_EVENTS))
         corpus = replace(corpus, log=log)
         sessions, openings = SessionRules.of(corpus, models), Openings.of(log.visits)
         sequences = sessions.sequences(openings, log.visits.user_keys, corpus.groups)
@@ -112,10 +112,14 @@ class Transformer(Model):
         by_network = item_probabilities(self._network, context, by_quick)
         return blend(by_quick, by_network, self.verdict.share)
 
+    def has_circle(self, user: UserState) -> bool:
+        n_peers = sum(len(history) > 0 for history in user.peers.values())
+        return self.uses_groups and n_peers + 1 >= LEAST_CIRCLE
+
     def context(self, user: UserState) -> Context | None:
         """What the user's next prediction sees, or None if that is nothing."""
         peers = {key: history for key, history in user.peers.items() if len(history)}
-        in_circle = self.uses_groups and len(peers) + 1 >= LEAST_CIRCLE
+        in_circle = self.has_circle(user)
         members = {user.key: user.history} | (peers if in_circle else {})
         tokens = Tokens.join([self._latest_tokens(key, members[key]) for key in sorted(members)])
         if len(tokens) == 0:

@@ -11,7 +11,7 @@ from app.serving import lists
 from app.serving.replies import ItemList, Ranking, Recommendation
 from app.web.api.bodies import documented, json_bytes, parse
 from app.web.metrics import count_list
-from app.web.parameters import ListParameters, RankRequest, RecommendParameters
+from app.web.parameters import RankRequest, RecommendParameters, SimilarParameters
 from app.web.service import found, no_parameters, service_of
 
 router = APIRouter(tags=["read"])
@@ -42,6 +42,9 @@ def rank(request: Request, sent: Annotated[bytes, Depends(json_bytes)]) -> Ranki
 
 
 @router.get("/similar/{item_id:path}")
-def similar(request: Request, item_id: Id, query: Annotated[ListParameters, Query()]) -> ItemList:
-    items = lists.similar(service_of(request), item_id, query.list_request())
+def similar(
+    request: Request, item_id: Id, query: Annotated[SimilarParameters, Query()]
+) -> ItemList:
+    """More like this, by who opens it and by its content."""
+    items = lists.similar(service_of(request), item_id, query.user_id, query.list_request())
     return {"items": found(items, "item")}

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from app.arrays import unit
+from app.data.terms import words
 from app.models.factorise import leading_directions
-from app.models.text import words
 from tests.samples import DAY, event
 
 TOPICS = ("cats", "jazz", "ships")

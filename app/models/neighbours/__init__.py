@@ -1,0 +1,1 @@
+"""Which items are alike, by who opens them and by what they are."""

@@ -1,0 +1,44 @@
+"""Fits weights where a user went on to open several items, and a list needs only one of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from app.arrays import Floats
+from app.models.softmax import Choices, Prior, fit_weights
+
+# At 0, every wanted item must be predicted, however obscure; at 1, any one of them will do.
+FOCUS = 0.5
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """A batch of cases, each with a sample of items. The fields are otherwise as in Choices."""
+
+    features: Floats
+    offsets: Floats
+    log_worths: Floats  # (cases, items) -inf for an item that was not wanted
+    contexts: Floats
+
+    @classmethod
+    def of(cls, features: Floats, offsets: Floats, worths: Floats, contexts: Floats) -> Self:
+        """Without the cases in which nothing was wanted."""
+        rows = worths.any(axis=1)
+        log_worths = np.log(worths, out=np.full(worths.shape, -np.inf), where=worths > 0)
+        parts = features, offsets, log_worths, contexts
+        return cls(*(part[rows].astype(np.float32) for part in parts))
+
+    def choices(self, weights: Floats) -> Choices:
+        """What was chosen is a mix of the wanted items, leaning to those that score well."""
+        logits = (self.features @ (self.contexts @ weights).astype(np.float32)[:, :, None])[:, :, 0]
+        shares = softmax(self.log_worths + FOCUS * logits, axis=1)
+        return Choices(self.features - shares[:, None] @ self.features, self.offsets, self.contexts)
+
+
+def fit_to_wishes(wishes: Sequence[Wishes], prior: Prior, start: Floats | None = None) -> Floats:
+    """One round of expectation and maximisation from the start, or the plain fit without one."""
+    favoured = np.zeros_like(prior.weights) if start is None else start
+    return fit_weights([batch.choices(favoured) for batch in wishes], prior, start)

@@ -1,0 +1,85 @@
+"""Spends the hit budget: the share of a list's expected hits that may go to other ends."""
+
+import zlib
+from bisect import bisect_left
+
+import numpy as np
+
+from app import times
+from app.arrays import Floats, Ints
+from app.data.catalogue import UNSET
+from app.data.users import UserState
+from app.models.neighbours.content import by_content
+from app.recommend.published import Published
+from app.recommend.selection import best
+
+LIST_LENGTH = 10  # that the budget is kept for, whatever the page asked
+# Weights of utility that are tried, in nats for each standard deviation of it among the items.
+WEIGHTS = np.geomspace(0.01, 10, 31)
+
+NEW_FOR, NEWCOMERS_SHARE = 7 * times.DAY, 0.5  # of the budget, while there are any
+SUITED_DEVIATIONS = 0.5  # above the mean likeness to the user's latest items
+LATEST_ITEMS = 30
+
+
+def affordable_weight(scores: Floats, utilities: Floats, tie_ranks: Ints, budget: float) -> float:
+    """The largest whose list keeps all but the budget of the chances that the plain one has.
+
+    Scores are log-probabilities, and -inf for items that cannot be listed.
+    """
+    if not budget or not (spread := utilities.std()) or scores.max() == -np.inf:
+        return 0.0
+
+    def expected_hits(weight: float) -> float:
+        listed = best(scores + np.float32(weight) * utilities, tie_ranks, LIST_LENGTH)
+        return np.exp(scores[listed] - scores.max()).sum()
+
+    least = (1 - budget) * expected_hits(0)
+    n_affordable = bisect_left(WEIGHTS / spread, True, key=lambda w: expected_hits(w) < least)
+    return float(WEIGHTS[n_affordable - 1] / spread) if n_affordable else 0.0
+
+
+def newcomers(published: Published, now: int) -> Ints:
+    """Described items that are lately published or added, and that few have opened."""
+    catalogue, neighbours = published.catalogue, published.neighbours
+    recent = np.flatnonzero(catalogue.born_at > now - NEW_FOR)
+    is_added = catalogue.created_at[recent] > neighbours.settled_at
+    keys = recent[
+        (is_added | (catalogue.published_at[recent] != UNSET)) & catalogue.is_described[recent]
+    ]
+    is_new = neighbours.familiarity(len(catalogue))[keys] < 0.5
+    return keys[is_new & (catalogue.born_at[keys] <= now)]
+
+
+def make_room(
+    scores: Floats, user: UserState, published: Published, new_items: Ints, budget: float
+) -> None:
+    """Give the last place to a new item that suits the user, for as many users as can be afforded.
+
+    That place has at most its even share of the hits. The user's id decides whether they get one.
+    """
+    rng, catalogue = np.random.default_rng(zlib.crc32(user.user_id.encode())), published.catalogue
+    new_items = new_items[scores[new_items] > -np.inf]
+    if rng.random() >= budget * LIST_LENGTH or len(new_items) == 0:
+        return
+    listed = best(scores, catalogue.id_ranks, LIST_LENGTH)
+    if len(listed) < LIST_LENGTH or np.isin(listed, new_items).any():
+        return
+
+    latest = user.history.openings.items[-LATEST_ITEMS:]
+    latest = np.setdiff1d(
+        latest[latest < len(catalogue)], published.rating_scale.rejected(user.history.opinions)
+    )
+    likeness = by_content(catalogue, latest, np.ones(len(latest), np.float32))
+    deviations = (likeness[new_items] - likeness.mean()) / (likeness.std() or 1)
+    is_suited = (likeness[new_items] > 0) & (
+        (deviations >= SUITED_DEVIATIONS) | (likeness.std() == 0)
+    )
+    is_suited &= ~np.isin(new_items, [*user.history.seen, *user.history.passed_over[0]])
+    if is_suited.any():
+        # Each user leans to other ones, so that new items share the room.
+        leanings = (new_items * rng.random() * 1_000) % 1
+        chosen = new_items[is_suited][
+            np.argmax((np.log1p(deviations.clip(min=0)) + leanings)[is_suited])
+        ]
+        scores[chosen] = np.nextafter(scores[listed[-1]], np.inf)

@@ -1,0 +1,53 @@
+"""Which item in a user's history did most to put another in their list."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from app.arrays import Floats, Ints
+from app.data.users import UserState
+from app.recommend.published import Published
+
+LATEST_ITEMS, SUSPECTS_AN_ITEM, MOST_TRIED = 50, 3, 30
+LEAST_NATS = 0.05  # an item that the history lifts by less owes its place to other people
+
+
+def by_leaving_out(
+    published: Published, user: UserState, listed: Ints, chances: Callable[[UserState], Floats]
+) -> list[int | None]:
+    """For each listed item, the one without which its chance falls most, of those most like it."""
+    sources = _sources(published, user)
+    if len(sources) == 0:
+        return [None] * len(listed)
+    catalogue, neighbours = published.catalogue, published.neighbours
+    likeness = np.array([neighbours.likeness(catalogue, item)[listed] for item in sources[:, None]])
+    likeness[sources[:, None] == listed] = np.inf  # a repeat
+    by_turn = np.argsort(-likeness, axis=0, kind="stable")[:SUSPECTS_AN_ITEM].ravel()
+    tried = sources[list(dict.fromkeys(by_turn.tolist()))[:MOST_TRIED]]
+    without = [chances(replace(user, history=user.history.without(item)))[listed] for item in tried]
+    return _strongest(tried, chances(user)[listed] - np.array(without), LEAST_NATS)
+
+
+def by_vectors(published: Published, user: UserState, listed: Ints) -> list[int | None]:
+    """For lists that rank by u¹ and u², which are built from the vectors of what was opened."""
+    sources, vectors = _sources(published, user), published.catalogue.vectors
+    if len(sources) == 0:
+        return [None] * len(listed)
+    return _strongest(sources, vectors.take(sources) @ vectors.take(listed).T, 0)
+
+
+def _sources(published: Published, user: UserState) -> Ints:
+    """Latest first. A deleted item must not be named, and a rejected one is no reason."""
+    catalogue, history = published.catalogue, user.history
+    items = np.array(list(dict.fromkeys(history.openings.items[::-1].tolist())), np.int64)
+    items = items[items < len(catalogue)]
+    is_barred = catalogue.deleted[items] | np.isin(
+        items, published.rating_scale.rejected(history.opinions)
+    )
+    return items[~is_barred][:LATEST_ITEMS]
+
+
+def _strongest(sources: Ints, effects: Floats, least: float) -> list[int | None]:
+    pairs = zip(sources[effects.argmax(axis=0)].tolist(), effects.max(axis=0).tolist(), strict=True)
+    return [source if effect > least else None for source, effect in pairs]

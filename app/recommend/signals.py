@@ -1,0 +1,36 @@
+"""What a user has turned down counts at once, whether or not the log could teach how much."""
+
+import numpy as np
+
+from app.arrays import Floats, Ints
+from app.data.history import History
+from app.models.neighbours.content import by_content
+from app.recommend.published import Published
+
+FREE_IMPRESSIONS, SINKING_POWER = 2, 2.0
+# A kind of item keeps (the share of it that the user has not rejected) ** this of its chance.
+KIND_POWER = 3.0
+BENEFIT_OF_DOUBT = 0.3  # as much likeness to something that they liked
+LATEST_LIKED = 200
+
+
+def sink_passed_over(scores: Floats, history: History) -> None:
+    items, counts = history.passed_over
+    is_known = items < len(scores)
+    excess = (counts[is_known] - FREE_IMPRESSIONS).clip(min=0)
+    scores[items[is_known]] -= SINKING_POWER * np.log1p(excess)
+
+
+def sink_rejected_kinds(scores: Floats, history: History, published: Published) -> None:
+    rejected = published.rating_scale.rejected(history.opinions)
+    if len(rejected) == 0:
+        return
+    catalogue = published.catalogue
+
+    def likeness(items: Ints) -> Floats:
+        items = items[items < len(catalogue)]
+        content = by_content(catalogue, items, np.ones(len(items), np.float32))
+        return content.clip(min=0) + published.neighbours.co_opening(items, len(catalogue))
+
+    liked = likeness(np.setdiff1d(history.openings.items[-LATEST_LIKED:], rejected))
+    scores -= KIND_POWER * np.log1p(likeness(rejected) / (liked + BENEFIT_OF_DOUBT))
