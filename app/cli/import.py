@@ -5,7 +5,7 @@ from pathlib import Path
 
 from app.cli.start import start, unwind_on_sigterm
 from app.errors import OperatorError
-from app.files.columns import COLUMNS, Matcher
+from app.files.columns import COLUMNS, REQUIRED, Matcher
 from app.files.dates import Style
 from app.files.importing import import_file
 from app.files.sources import Reading
@@ -25,9 +25,11 @@ def run(
     skip_bad_rows: bool,
     replace_vectors: bool,
 ) -> None:
+    if any("=" not in pair for pair in column):
+        raise OperatorError("--column takes FIELD=NAME, or FIELD= to leave a field out")
     chosen = {field: name for field, _, name in (pair.partition("=") for pair in column)}
     for field, name in chosen.items():
-        if field not in COLUMNS[kind] or not name:
+        if field not in COLUMNS[kind] or (not name and field in REQUIRED[kind]):
             raise OperatorError(
                 f"--column takes FIELD=NAME, with a field from: {', '.join(COLUMNS[kind])}"
             )
@@ -52,6 +54,8 @@ def run(
     stored = summary.stored.total()
     left_out = f"{summary.rows - stored:,} duplicates, {summary.skipped:,} bad rows skipped"
     print(f"Stored {stored:,} {kind}; {left_out}.")
+    if summary.has_ratings and stored < summary.rows:
+        print("Duplicates that were stored with no rating now have the file's.")
     if kind == "events":
         for event_type, count in summary.stored.most_common(MOST_TYPES_LISTED):
             weight = weights.get(event_type, 1)

@@ -96,7 +96,7 @@ class Histories:
     def between(self, user_key: int, start: int, end: int) -> tuple[Opinions, Ints]:
         """What the user said of items, and which ones they were shown, from start to end."""
         said, shown = (
-            part.before(user_key, end + 1, WINDOW) for part in (self._opinions, self._weightless)
+            part.before(user_key, end, WINDOW) for part in (self._opinions, self._weightless)
         )
         is_shown = (shown.starts >= start) & (shown.types == IMPRESSION_CODE)
         return Opinions.of(said), shown.items[is_shown]

@@ -52,6 +52,14 @@ class Openings:
         return np.arange(len(self)) - self.offsets[self.users]
 
     @cached_property
+    def repeats(self) -> Ints:
+        """How often the same user had opened the item before."""
+        pairs = (self.users << 32) + self.items
+        order, counts = np.argsort(pairs, kind="stable"), np.empty(len(self), np.int64)
+        counts[order] = np.arange(len(self)) - np.searchsorted(pairs[order], pairs[order])
+        return counts
+
+    @cached_property
     def ticks(self) -> Ints:
         """How many events of any user came strictly earlier.
 

@@ -65,13 +65,15 @@ def plain(name: object) -> str:
 @dataclass(frozen=True)
 class Matcher:
     kind: str
-    chosen: dict[str, str]  # the caller's own names, by field
+    chosen: dict[str, str]  # the caller's own names, by field; empty to leave one out
 
     def places(self, header: Sequence[object]) -> dict[str, list[int]]:
         """Every column that each field could be."""
         names, found = [plain(name) for name in header], {}
         taken = {plain(name) for name in self.chosen.values()}
         for field in COLUMNS[self.kind]:
+            if self.chosen.get(field) == "":
+                continue
             if field in self.chosen:
                 exact = [i for i, name in enumerate(header) if name == self.chosen[field]]
                 found[field] = exact or [
@@ -89,7 +91,7 @@ class Matcher:
         return [
             field
             for field in dict.fromkeys([*REQUIRED[self.kind], *self.chosen])
-            if field not in places
+            if field not in places and self.chosen.get(field) != ""
         ]
 
     def time_of_day(self, header: Sequence[object]) -> int | None:

@@ -31,6 +31,7 @@ class Summary:
     rows: int = 0
     skipped: int = 0
     stored: Counter[str] = field(default_factory=Counter)  # by event type, or under ""
+    has_ratings: bool = False
     ignored_columns: list[str] = field(default_factory=list)
 
 
@@ -65,6 +66,7 @@ def import_file(
                 for batch in checker.batches(reject):
                     spool.add(batch)
                     summary.rows += len(batch)
+                    summary.has_ratings |= any(row.get("rating") is not None for row in batch)
                     has_vectors |= replace_vectors and any(row.get("vector") for row in batch)
                     bar.update(checker.source.bytes_read - bar.n)
             if replace_vectors and not has_vectors:

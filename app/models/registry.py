@@ -6,9 +6,17 @@ from app.models.neighbours.model import Neighbours
 from app.models.quick.model import QuickModel
 from app.models.ranker.model import Ranker
 from app.models.returns.model import ReturnsModel
+from app.models.trade_off.model import TradeOff
 from app.models.transformer.model import Transformer
 
 # These are fitted on one log and served together.
-GENERATION: tuple[type[Model], ...] = (ItemVectors, ReturnsModel, QuickModel, Ranker, Neighbours)
+GENERATION: tuple[type[Model], ...] = (
+    ItemVectors,
+    ReturnsModel,
+    QuickModel,
+    Neighbours,
+    Ranker,
+    TradeOff,
+)
 # The transformer takes long to train, and so has a job to itself.
 ALL_MODELS: tuple[type[Model], ...] = (*GENERATION, Transformer)

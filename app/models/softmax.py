@@ -31,7 +31,7 @@ class Prior:
     """Where the weights start, and stay if the log is too short to move them."""
 
     weights: Floats  # (context features, features)
-    precision: float
+    precision: Floats | float  # for all of them, or for each
 
 
 def fit_weights(choices: Sequence[Choices], prior: Prior, start: Floats | None = None) -> Floats:
@@ -62,7 +62,7 @@ def _loss(
 ) -> tuple[float, Floats, Floats]:
     """With its gradient and Hessian: the mean and covariance of the features under the softmax."""
     away, (n_contexts, n_features) = weights - prior.weights, weights.shape
-    loss, gradient = prior.precision * (away**2).sum() / 2, prior.precision * away
+    loss, gradient = (prior.precision * away**2).sum() / 2, prior.precision * away
     blocks = np.zeros((n_contexts**2, n_features**2))
     for features, offsets, contexts in choices:
         logits = (features @ (contexts @ weights).astype(np.float32)[:, :, None])[:, :, 0] + offsets
@@ -79,5 +79,7 @@ def _loss(
             len(contexts), -1
         ).T @ covariances
     hessian = blocks.reshape(n_contexts, n_contexts, n_features, n_features).transpose(0, 2, 1, 3)
-    hessian = hessian.reshape(weights.size, -1) + prior.precision * np.eye(weights.size)
+    hessian = hessian.reshape(weights.size, -1) + np.diag(
+        (prior.precision * np.ones_like(weights)).ravel()
+    )
     return loss, gradient.ravel(), hessian

@@ -10,9 +10,10 @@ from app.data.users import UserState
 from app.models.quick.model import QuickModel
 from app.models.ranker.model import Ranker
 from app.models.returns.model import ReturnsModel
+from app.models.trade_off.model import TradeOff
 from app.models.transformer.model import Transformer
-from app.recommend.budget import NEWCOMERS_SHARE, affordable_weight, make_room, newcomers
 from app.recommend.defaults import ListDefaults
+from app.recommend.newcomers import NEWCOMERS_SHARE, make_room, newcomers
 from app.recommend.published import Published
 from app.recommend.signals import sink_passed_over, sink_rejected_kinds
 
@@ -50,40 +51,32 @@ class Balancer:
 
     def balance(self, chances: Floats, user: UserState, left_out: Ints) -> Floats:
         """`left_out` are the items that none of this user's lists may hold."""
-        sinking = np.zeros_like(chances)
-        sink_passed_over(sinking, user.history)
-        sink_rejected_kinds(sinking, user.history, self.published)
-        sinking[left_out] = -np.inf
-        scores, budget = chances + sinking, self.defaults.hit_budget
-        for_newcomers = NEWCOMERS_SHARE * budget if len(self._newcomers) else 0
-
-        if (utilities := self._utilities(user)) is not None:
-            if self.defaults.utility_weight is not None:
-                scores += self.defaults.utility_weight * utilities
-            elif self._is_utility_free:
-                return utilities + sinking
-            else:
-                ranks = self.published.catalogue.id_ranks
-                scores += (
-                    affordable_weight(scores, utilities, ranks, budget - for_newcomers) * utilities
-                )
+        catalogue, models = self.published.catalogue, self.published.models
+        scores, returns = chances, models.get(ReturnsModel)
+        for_newcomers = NEWCOMERS_SHARE * self.defaults.hit_budget if len(self._newcomers) else 0
+        weight = self._utility_weight(self.defaults.hit_budget - for_newcomers)
+        if (
+            weight
+            and returns
+            and (utilities := returns.scores(user, catalogue, models)) is not None
+        ):
+            scores = utilities if weight == np.inf else chances + weight * utilities
+        sink_passed_over(scores, user.history)
+        sink_rejected_kinds(scores, user.history, self.published)
+        scores[left_out] = -np.inf
         if for_newcomers:
             make_room(scores, user, self.published, self._newcomers, for_newcomers)
         return scores
 
-    def _utilities(self, user: UserState) -> Floats | None:
-        """While they rest on taste they add nothing, unless a weight has been set."""
+    def _utility_weight(self, budget: float) -> float:
+        if self.defaults.utility_weight is not None:
+            return self.defaults.utility_weight
         models = self.published.models
-        returns = models.get(ReturnsModel)
-        if returns is None or (returns.basis == "taste" and not self.defaults.utility_weight):
-            return None
-        return returns.scores(user, self.published.catalogue, models)
-
-    @property
-    def _is_utility_free(self) -> bool:
-        """Where picks cannot be predicted, no list has more hits than another."""
-        ranker = self.published.models.get(Ranker)
-        return ranker is not None and not ranker.check.is_predictable
+        trade_off = models.get(TradeOff)
+        if trade_off is None or models[ReturnsModel].basis == "taste":
+            return 0
+        # Where picks cannot be predicted, no list has more hits than another: utility is free.
+        return trade_off.weight(budget) if models[Ranker].check.is_predictable else np.inf
 
     @cached_property
     def _newcomers(self) -> Ints:

@@ -8,6 +8,7 @@ from typing import Annotated, cast, get_args
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from app.data.users import UserState
+from app.models.trade_off.model import USUAL_BUDGET
 from app.recommend.request import ListRequest, Objective
 
 
@@ -61,7 +62,7 @@ class ListDefaults(BaseModel):
 
     objective: Objective = "balanced"
     experiment: ExperimentSetting = None
-    hit_budget: float = Field(default=0.05, ge=0, le=1)
+    hit_budget: float = Field(default=USUAL_BUDGET, ge=0, le=1)
     utility_weight: float | None = Field(default=None, ge=0, le=1e6)
     exclude_seen: bool = False
 

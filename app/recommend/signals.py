@@ -9,7 +9,7 @@ from app.recommend.published import Published
 
 FREE_IMPRESSIONS, SINKING_POWER = 2, 2.0
 # A kind of item keeps (the share of it that the user has not rejected) ** this of its chance.
-KIND_POWER = 3.0
+KIND_POWER = 1.5
 BENEFIT_OF_DOUBT = 0.3  # as much likeness to something that they liked
 LATEST_LIKED = 200
 

@@ -42,7 +42,9 @@ class Task:
 
     def lists(self, fitted: Fitted) -> list[set[int]]:
         published, request = fitted.published, ListRequest(exclude_seen=True)
-        made = make_lists(published, fitted.users(self.user_keys), request, ListDefaults(), self.earlier.now)
+        made = make_lists(
+            published, fitted.users(self.user_keys), request, ListDefaults(), self.earlier.now
+        )
         ids = ([item["item_id"] for item in one.items] for one in made)
         return [set(published.catalogue.keys_of(listed).tolist()) for listed in ids]
 
@@ -59,7 +61,9 @@ def variety(lists: list[set[int]]) -> int:
 
 
 def run(options: Namespace) -> None:
-    header("log", "users", "default", "best rival", "ratio", "different items", "the rival's", "basis")
+    header(
+        "log", "users", "default", "best rival", "ratio", "different items", "the rival's", "basis"
+    )
     ratios = []
     for folder in log_folders(options.data):
         task = Task.of(load_log(folder))

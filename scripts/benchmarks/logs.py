@@ -3,6 +3,7 @@
 import csv
 import gzip
 import tempfile
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -64,15 +65,21 @@ def item_rows(folder: Path) -> list[dict[str, Any]]:
     ]
 
 
-def load_log(folder: Path) -> Corpus:
-    """The log as the worker would see them, by way of a database."""
+def load_log(folder: Path, in_file_order: bool = False) -> Corpus:
+    """The log as the worker would see it, by way of a database. Ties in time may be broken."""
+    events = event_rows(folder)
+    if in_file_order:
+        earlier: Counter[tuple[str, float]] = Counter()
+        for event in events:
+            earlier[tie := (event["user_id"], event["timestamp"])] += 1
+            event["timestamp"] += earlier[tie] / 1_000
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(open_database(f"sqlite:///{scratch}/log.db")) as database,
         database.write() as connection,
     ):
         upsert_items(connection, TypeAdapter(list[PostedItem]).validate_python(item_rows(folder)))
-        record_events(connection, TypeAdapter(list[Event]).validate_python(event_rows(folder)))
+        record_events(connection, TypeAdapter(list[Event]).validate_python(events))
         upsert_users(connection, TypeAdapter(list[User]).validate_python(user_rows(folder)))
         catalogue, users = read_catalogue(connection), active_users(connection)
         return read_corpus(connection, catalogue, Recipe(), users=users, device="cpu")

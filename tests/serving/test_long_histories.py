@@ -74,9 +74,12 @@ def test_a_history_kept_up_to_date_equals_one_cut_from_the_whole_log(service):
     rng = np.random.default_rng(0)
 
     def some_events(count):
-        drawn = rng.integers([3_000, 900, 3], size=(count, 3)).tolist()
-        kinds = ("impression", "view", "buy")
-        return [event("ada", item, hour * HOUR, event_type=kinds[k]) for item, hour, k in drawn]
+        drawn = rng.integers([3_000, 900, 6], size=(count, 3)).tolist()
+        kinds = ("impression", "impression", "view", "like", "dislike", "rate")
+        return [
+            event("ada", item, hour * HOUR, event_type=kinds[k], rating=hour if k == 5 else None)
+            for item, hour, k in drawn
+        ]
 
     sent = some_events(900)
     for count in (0, 50, 100, 2_000, 1, 30, 1_500):
@@ -89,6 +92,8 @@ def test_a_history_kept_up_to_date_equals_one_cut_from_the_whole_log(service):
             assert getattr(held.openings, part).tolist() == getattr(whole.openings, part).tolist()
         assert held.openings.is_first[50:].tolist() == whole.openings.is_first[50:].tolist()
         assert held.seen.tolist() == whole.seen.tolist()
+        for part in ("items", "ratings"):
+            assert getattr(held.opinions, part).tolist() == getattr(whole.opinions, part).tolist()
         assert held.weightless.items.tolist() == whole.weightless.items.tolist()
     assert len(held) == len(held.weightless) == WINDOW < len(held.seen)
 

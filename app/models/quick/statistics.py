@@ -18,6 +18,7 @@ MOST_LINKED_EVENTS = 600_000
 BLOCK_PAIRS = 400_000  # few enough to stay in cache
 # Added before a logarithm is taken: to counts, to ages in events, and to tell hits apart.
 COUNT_PRIOR, AGE_PRIOR, HIT_COUNT = 0.2, 30, 10
+REPEAT_POWER = 1.5  # however often one person opens an item, it adds up to under three people
 # An item's links are weighed as if it had this many more users who link to nothing.
 LINK_PRIOR = 5.0
 
@@ -38,8 +39,9 @@ def _appeal_features(
             (slice(n_by_user, None), new),
         ):
             items, ages = openings.items[events], (now - openings.ticks[events]).astype(np.float32)
+            says = 1 / (1 + openings.repeats[events]) ** REPEAT_POWER
             for count, life in zip(counts[rows], half_lives[rows].tolist(), strict=True):
-                count += np.bincount(items, np.exp2((ages / -life).clip(min=-60)), n_items)
+                count += np.bincount(items, says * np.exp2((ages / -life).clip(min=-60)), n_items)
         np.minimum.at(first, items, openings.ticks[new])
         np.maximum.at(last, items, openings.ticks[new])
         counts[:, -1], first[-1], last[-1] = np.exp2(-1 / half_lives), now - 1, now - 1

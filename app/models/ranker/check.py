@@ -16,6 +16,7 @@ LEAST_CASES, MOST_CASES = 50, 800
 CLEAR_STANDARD_ERRORS = 2
 # Picks count as unpredictable if the ranker gains fewer nats than this over a blind guess.
 LEAST_GAIN = 0.02
+ABOUT_AS_WELL = 0.85
 
 
 def _plain(half_life: float, weight: float = 1, ease: float = 0) -> Floats:
@@ -42,25 +43,29 @@ class Check:
     rival_hits: float = 0.0
     has_lost: bool = False
     is_predictable: bool = True
+    is_personal: bool = True  # after a break, EASE does about as well as any count, or better
 
 
-def check_weights(weights: Floats, replay: Replay) -> Check:
+def check_weights(among_unseen: Floats, among_all: Floats, replay: Replay) -> Check:
     cases = replay.cases[:: 1 + len(replay.cases) // MOST_CASES]
     if len(cases) < LEAST_CASES:
         return Check()
     is_known = padded(replay.crowd.is_known, len(replay.statistics.contents), False)
-    gains, hits = [], []
+    gains, hits, is_return = [], [], []
     for case in cases:
         features = RankingFeatures(replay.statistics, replay.crowd, [case.situation])
         logits = np.array(
-            [features.logits(one, len(is_known)) for one in (weights, *RIVALS.values())]
+            [features.logits(one, len(is_known)) for one in (among_unseen, *RIVALS.values())]
         )
         logits[:, ~is_known] = -np.inf
-        gains.append(log_softmax(logits[0])[case.wanted].mean() + np.log(is_known.sum()))
-        if len(unseen := case.wanted[~case.is_repeat]):
+        with_repeats = np.where(is_known, features.logits(among_all, len(is_known)), -np.inf)
+        lifts = log_softmax(with_repeats)[case.wanted] + np.log(is_known.sum())
+        gains.append(lifts @ case.worths / (case.worths.sum() or 1))
+        if len(unseen := case.wanted[case.unseen_worths > 0]):
             logits[:, case.situation.items] = -np.inf
             best_wanted = logits[:, unseen].max(axis=1, keepdims=True)
             hits.append((logits >= best_wanted).sum(axis=1) <= LIST_LENGTH)
+            is_return.append(not case.situation.is_mid_visit)
     is_predictable = bool(np.mean(gains) > LEAST_GAIN)
     if len(hits) < LEAST_CASES:
         return Check(is_predictable=is_predictable)
@@ -68,6 +73,7 @@ def check_weights(weights: Floats, replay: Replay) -> Check:
     ours, *theirs = np.array(hits, float).T
     best = int(np.argmax(np.sum(theirs, axis=1)))
     leads = ours - theirs[best]
+    *by_counts, by_ease = np.array(theirs)[:, is_return].sum(axis=1)
     return Check(
         cases=len(hits),
         hits=float(ours.mean()),
@@ -75,4 +81,5 @@ def check_weights(weights: Floats, replay: Replay) -> Check:
         rival_hits=float(theirs[best].mean()),
         has_lost=bool(leads.mean() < -CLEAR_STANDARD_ERRORS * leads.std() / np.sqrt(len(leads))),
         is_predictable=is_predictable,
+        is_personal=bool(by_ease >= ABOUT_AS_WELL * max(by_counts)),
     )

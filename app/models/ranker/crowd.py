@@ -19,10 +19,12 @@ HALF_LIVES = (np.inf, 30, 7, 1, 0.25)  # in typical days of activity
 RETURNING_HALF_LIVES = (30, 7)
 # Added before a logarithm is taken: to counts, to tell hits apart, and to ages in days.
 COUNT_PRIOR, HIT_COUNT, AGE_PRIOR = 0.2, 10, 0.1
-RATING_PRIOR, SHOWING_PRIOR = 5, 10  # typical raters and viewers that every item starts with
+RATING_PRIOR, SHOWING_PRIOR = 5, 20  # typical raters and viewers that every item starts with
+EAGERNESS_PRIOR, OPEN_RATE_ROUNDS, LOWEST_OPEN_RATE = 2, 3, 0.02  # the last against the usual
 MOST_WORTH = 10  # times the usual: however much one person's event weighs, it counts for no more
 N_TRAITS = 3 * len(HALF_LIVES) + len(RETURNING_HALF_LIVES) + 6
-RATING_TRAIT, OPEN_RATE_TRAIT = N_TRAITS - 2, N_TRAITS - 1
+WORTH_TRAITS = 2 * len(HALF_LIVES) + np.arange(3)  # the slowest counts by weight
+AGE_TRAIT, RATING_TRAIT, OPEN_RATE_TRAIT = N_TRAITS - 5, N_TRAITS - 2, N_TRAITS - 1
 
 # EASE's cost grows with the cube of its items.
 EASE_POPULAR, EASE_TRENDING, EASE_PENALTY = 1_500, 500, 500.0
@@ -38,6 +40,13 @@ class Crowd:
     @cached_property
     def is_known(self) -> Bools:
         return self.traits[:, 0] > np.log(2 * COUNT_PRIOR)
+
+    @cached_property
+    def styles(self) -> Floats:  # (items + 1, 3)
+        """How popular, how fast rising and how old each item is, against a typical opening."""
+        ever, lately = (self.traits[:, HALF_LIVES.index(life)] for life in (np.inf, 7))
+        styles = np.column_stack([ever / 3, (lately - ever) / 2, self.traits[:, AGE_TRAIT] / 2])
+        return styles - np.average(styles, axis=0, weights=np.exp(ever))
 
     @cached_property
     def ease_table(self) -> Floats:
@@ -114,29 +123,40 @@ class CrowdCounter:
             today - last + AGE_PRIOR,
             count(np.inf, np.bincount(of_opening, minlength=n_pairs) > 1) + 1,
         ]
-        others = self._ratings(moment), self._open_rates(n_pairs, moment)
+        others = self._ratings(counts[0], moment), self._open_rates(n_pairs, moment)
         return np.column_stack([*np.log(logs), *others]).astype(np.float32)
 
-    def _ratings(self, moment: int) -> Floats:
-        """The mean verdict on each item, against that on all."""
+    def _ratings(self, audiences: Floats, moment: int) -> Floats:
+        """The mean verdict on each item, against that on all. Saying nothing counts as average."""
         said = last_words(self._opinions.take(self._opinions.starts < moment))
         if len(said) == 0:
             return np.zeros(self._n_items)
         verdicts = self._scale.verdicts(said.opinions)
         sums = np.bincount(said.items, verdicts - max(verdicts.mean(), 0), self._n_items)
-        return sums / (np.bincount(said.items, minlength=self._n_items) + RATING_PRIOR)
+        voices = np.maximum(np.bincount(said.items, minlength=self._n_items), audiences)
+        return sums / (voices + RATING_PRIOR)
 
     def _open_rates(self, n_pairs: int, moment: int) -> Floats:
-        """The log of the share of those who met each item that opened it, against that for all."""
+        """The log of the share of those who met each item that opened it, against that for all.
+
+        opened = usual + the user's eagerness + the item's pull, so that it does not matter to whom
+        an item happened to be shown.
+        """
         shown = self._impressions.take(self._impressions.starts < moment)
         if len(shown) == 0 or n_pairs == 0:
             return np.zeros(self._n_items)
-        items = self._pairs.items[:n_pairs]
-        opened = (self._user_keys[self._pairs.users[:n_pairs]] << 32) + items
-        met = distinct(np.append(opened, (shown.users << 32) + shown.items)) & (2**32 - 1)
-        n_opened, n_met = (np.bincount(part, minlength=self._n_items) for part in (items, met))
-        usual = n_pairs / len(met)
-        return np.log((n_opened + SHOWING_PRIOR * usual) / (n_met + SHOWING_PRIOR) / usual)
+        opened = (self._user_keys[self._pairs.users[:n_pairs]] << 32) + self._pairs.items[:n_pairs]
+        met = distinct(np.append(opened, (shown.users << 32) + shown.items))
+        users, items = np.unique(met >> 32, return_inverse=True)[1], met & (2**32 - 1)
+        usual, pulls = n_pairs / len(met), np.zeros(self._n_items)
+        surprises = np.isin(met, opened) - usual
+        for _ in range(OPEN_RATE_ROUNDS):
+            eagerness = np.bincount(users, surprises - pulls[items]) / (
+                np.bincount(users) + EAGERNESS_PRIOR
+            )
+            totals = np.bincount(items, surprises - eagerness[users], self._n_items)
+            pulls = totals / (np.bincount(items, minlength=self._n_items) + SHOWING_PRIOR)
+        return np.log((1 + pulls / usual).clip(min=LOWEST_OPEN_RATE))
 
     def _ease(self, n_pairs: int, traits: Floats) -> tuple[Ints, Floats]:
         """A ridge regression of each item's openings on all the others' (Steck, 2019)."""

@@ -27,7 +27,8 @@ EASE_FADINGS = (1, LASTING, LATELY)
 N_EASE_FEATURES = 2 * len(EASE_FADINGS) + 1
 # In this order: the crowd's traits, taste, likeness to what was passed over, rules and EASE.
 SIZES = (N_TRAITS, N_TASTE_FEATURES, 1, N_RULE_FEATURES, N_EASE_FEATURES)
-N_CONTEXTS = 4
+N_CONTEXTS = 7  # those of a situation, and the history's three leanings
+LEANING_ITEMS, LEANING_PRIOR_ITEMS = 100, 2
 LEAST_STRENGTH = 1e-3  # so that an item that was opened still counts as seen
 # A break's length counts in steps of this factor, so that a list seldom changes with the clock.
 BREAK_STEP, LONGEST_BREAK = 4, 256 * times.DAY
@@ -41,6 +42,10 @@ class Situation:
     strengths: Floats  # what each one's weight and rating make of it; 1 on average
     passed_over: Ints  # shown, and not opened
     context: Floats  # 1, whether a visit is under way, how long the break and the history are
+
+    @property
+    def is_mid_visit(self) -> bool:
+        return bool(self.context[1])
 
     @classmethod
     def of(
@@ -84,7 +89,13 @@ class RankingFeatures:
 
     @cached_property
     def contexts(self) -> Floats:
-        return np.array([situation.context for situation in self.situations])
+        histories = self.quick.histories[:, :LEANING_ITEMS]
+        is_real = histories != PADDING
+        sums = (self.crowd.styles.take(histories, axis=0, mode="clip") * is_real[:, :, None]).sum(
+            axis=1
+        )
+        leanings = sums / (is_real.sum(axis=1, keepdims=True) + LEANING_PRIOR_ITEMS)
+        return np.hstack([[one.context for one in self.situations], leanings], dtype=np.float32)
 
     @cached_property
     def quick(self) -> Features:
@@ -145,15 +156,15 @@ class RankingFeatures:
         items = quick.linked_items(n_items)[None]
         return items[0], quick.rules(items, quick.totals(items, n_items))[0]
 
-    def logits(self, weights: Floats, n_items: int) -> Floats:  # (items,)
+    def logits(self, weights: Floats, n_items: int, unopened_last: bool = True) -> Floats:
         """context · weights · of_items() of every item, for a batch of one."""
-        [situation], quick = self.situations, self.quick
+        quick = self.quick
         traits, taste, passed_over, rules, ease = np.split(
-            situation.context @ weights, np.cumsum(SIZES)[:-1]
+            self.contexts[0, : len(weights)] @ weights, np.cumsum(SIZES)[:-1]
         )
         appeal = dot(self.crowd.traits, traits)
         # No replay weighs an item with no events, so the weights say nothing about one.
-        logits = np.full(n_items, appeal[:-1].min(initial=appeal[-1]))
+        logits = np.full(n_items, appeal.min() if unopened_last else appeal[-1])
         logits[: len(appeal) - 1] = appeal[:-1]
         logits += quick.weighted_taste(taste, n_items, plus=passed_over * self._passed_over[0])
         logits[self._linked[0]] += dot(self._linked[1], rules)

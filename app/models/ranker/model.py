@@ -21,46 +21,23 @@ from app.data.splits import latest
 from app.data.users import UserState
 from app.models.corpus import Corpus
 from app.models.interface import Model, Models
-from app.models.quick import mixing
 from app.models.quick.model import MOST_EVENTS, QuickModel
 from app.models.quick.statistics import count_statistics
-from app.models.ranker.check import RIVALS, Check, check_weights
+from app.models.ranker.check import Check
 from app.models.ranker.crowd import (
-    HALF_LIVES,
-    N_TRAITS,
-    OPEN_RATE_TRAIT,
-    RATING_TRAIT,
     Crowd,
     CrowdCounter,
 )
 from app.models.ranker.features import (
-    N_CONTEXTS,
-    N_EASE_FEATURES,
-    SIZES,
     RankingFeatures,
     Situation,
 )
+from app.models.ranker.fitting import Weights, fit_ranker
 from app.models.ranker.replay import Past, Replay
-from app.models.ranker.wishes import fit_to_wishes
-from app.models.softmax import Prior
 
 CUTS, SHARE_AHEAD = (0.6, 0.7, 0.8, 0.9), 0.2  # of the log's events
-LEAST_REPLAYED_EVENTS, LEAST_CASES_OF_SHOWING = 1_000, 200
-PRIOR_PRECISION = 15.0
-# Likelihood is timid about what the history links to. More weight there costs no hits, and gives
-# lists that differ more from each other.
-LINKS_BOOST = 1.4
+LEAST_REPLAYED_EVENTS = 1_000
 LIVE_FOR = 7 * times.DAY  # a log with no event for longer stands still at its last
-
-
-def _prior() -> Prior:
-    """As the quick model's, with popularity by weight, and good ratings and open rates helping."""
-    traits = np.zeros(N_TRAITS)
-    traits[2 * len(HALF_LIVES) :][:3] = mixing.PRIOR_APPEAL[:3]
-    traits[[RATING_TRAIT, OPEN_RATE_TRAIT]] = 1
-    rules = mixing.PRIOR_REPEATS, mixing.PRIOR_LINKS, mixing.PRIOR_SEEN_LINKS
-    first = np.concatenate([traits, mixing.PRIOR_TASTE, [0], *rules, np.zeros(N_EASE_FEATURES)])
-    return Prior(np.pad(first[None], [(0, N_CONTEXTS - 1), (0, 0)]), PRIOR_PRECISION)
 
 
 @dataclass(frozen=True)
@@ -69,10 +46,7 @@ class Ranker(Model):
     NEEDS = (QuickModel,)
 
     crowd: Crowd
-    # Each is (context features, features).
-    weights: Floats  # among unseen items; the best rival's, if they have lost the check
-    weights_with_repeats: Floats  # for each repeat, and for all unseen items together
-    weights_when_shown: Floats  # for an item that is shown anyway; empty with few impressions
+    weights: Weights
     check: Check
     scale: RatingScale
     visit_gap: int
@@ -116,31 +90,15 @@ class Ranker(Model):
                 if cases := past.cases(cut, max(end, cut + 1), is_known, rng):
                     replays.append(Replay(statistics, crowd, cases))
 
-        choices, prior = [list(replay.choices(rng)) for replay in replays], _prior()
-        earlier = [unseen for part in choices[:-1] for unseen, _ in part]
-        weights = fit_to_wishes(earlier, prior, start=fit_to_wishes(earlier, prior))
-        check = check_weights(weights, replays[-1]) if len(replays) > 1 else Check()
-        weights = fit_to_wishes([unseen for part in choices for unseen, _ in part], prior, weights)
-        weights[:, -sum(SIZES[-2:]) :] *= LINKS_BOOST
-        if check.has_lost:
-            weights = RIVALS[check.best_rival]
-        with_repeats = fit_to_wishes([every for part in choices for _, every in part[::2]], prior)
-        when_shown = weights[:0]
-        among_shown = [one for replay in replays for one in replay.choices_among_shown()]
-        if sum(len(one.contexts) for one in among_shown) >= LEAST_CASES_OF_SHOWING:
-            only_open_rate = np.zeros_like(prior.weights)
-            only_open_rate[0, OPEN_RATE_TRAIT] = 1
-            when_shown = fit_to_wishes(among_shown, replace(prior, weights=only_open_rate))
+        weights, check = fit_ranker(replays, rng)
         return cls(
             crowd=counter.before(NEVER),
             weights=weights,
-            weights_with_repeats=with_repeats,
-            weights_when_shown=when_shown,
             check=check,
             scale=past.scale,
             visit_gap=past.visit_gap,
             earliest_believed=earliest_believed(corpus.log.visits),
-            newest=min(corpus.log.visits.newest, corpus.now),
+            newest=min(log.visits.newest, corpus.now),
         )
 
     def scores(self, user: UserState, catalogue: Catalogue, models: Models) -> Floats:
@@ -160,13 +118,18 @@ class Ranker(Model):
         features = RankingFeatures(quick.statistics, self.crowd, [situation])
         if n_items == 0:
             return np.zeros(0, np.float32)
-        if when_shown and self.weights_when_shown.size:
-            return _normalised(features.logits(self.weights_when_shown, n_items))[numbers]
-        logits, is_unseen = features.logits(self.weights, n_items), np.ones(n_items, bool)
+        if when_shown and self.weights.when_shown.size:
+            return _normalised(
+                features.logits(self.weights.when_shown, n_items, unopened_last=False)
+            )[numbers]
+        logits, is_unseen = (
+            features.logits(self.weights.among_unseen, n_items),
+            np.ones(n_items, bool),
+        )
         is_unseen[situation.items] = False
         if is_unseen.all():
             return _normalised(logits)[numbers]
-        with_repeats = _normalised(features.logits(self.weights_with_repeats, n_items))
+        with_repeats = _normalised(features.logits(self.weights.among_all, n_items))
         if is_unseen.any():
             unseen_share = np.exp(with_repeats[is_unseen]).sum() + 1e-30
             with_repeats[is_unseen] = _normalised(logits[is_unseen]) + np.log(unseen_share)

@@ -30,8 +30,8 @@ PROPOSAL_TRAITS = [0, 2, 3]  # rivals are drawn by the counts of all time, a wee
 class Case:
     situation: Situation
     wanted: Ints  # the items that they opened next, which were known at the cut
-    worths: Floats  # of each of those
-    is_repeat: Bools
+    unseen_worths: Floats  # of each of those, in a list without repeats
+    worths: Floats  # and in one with them
     passed_over: Ints  # the items that they were shown meanwhile and did not open
 
 
@@ -71,16 +71,13 @@ class Past:
         ahead = np.arange(opening, min(opening + MOST_AHEAD, openings.offsets[user + 1]))
         ahead = ahead[(openings.times[ahead] < end) & is_known[self.numbers[openings.items[ahead]]]]
         # Where most events are repeats, the next few hold too little that is new.
-        new_turns = np.cumsum(openings.is_first[ahead]) - 1
-        is_new = openings.is_first[ahead] & (new_turns < MOST_WANTED)
-        is_kept = is_new | (ahead - opening < MOST_WANTED)
-        ahead, turns = ahead[is_kept], np.where(is_new, new_turns, ahead - opening)[is_kept]
+        is_first = openings.is_first[ahead]
+        turns = np.array([np.where(is_first, is_first.cumsum() - 1, MOST_WANTED), ahead - opening])
+        by_event = np.sqrt(openings.weights[ahead]) * fading**turns * (turns < MOST_WANTED)
         keys, places = np.unique(openings.items[ahead], return_inverse=True)
-        worths = np.zeros(len(keys))
-        np.maximum.at(worths, places, np.sqrt(openings.weights[ahead]) * fading**turns)
+        worths = np.array([np.bincount(places, row, len(keys)) for row in by_event], float).T
 
-        until = openings.times[ahead].max(initial=0) + self.visit_gap
-        opinions, shown = self.histories.between(self.histories.user_keys[user], asked_at, until)
+        opinions, shown = self.histories.between(self.histories.user_keys[user], asked_at, end)
         if len(opinions.items):
             verdicts = self.scale.verdicts(opinions.ratings)
             worths[np.isin(keys, opinions.items[verdicts < CLEARLY_HIGH])] *= MIDDLING_WORTH
@@ -88,12 +85,12 @@ class Past:
         if len(shown):
             shown = self.numbers[np.setdiff1d(shown, keys)]
             shown = shown[is_known[shown]][:MOST_SHOWN]
-        keys, worths = keys[worths > 0], worths[worths > 0]
+        is_wanted = worths.any(axis=1)
         return Case(
             situation=Situation.of(history, asked_at, self.numbers, self.scale, self.visit_gap),
-            wanted=self.numbers[keys],
-            worths=worths,
-            is_repeat=(keys[:, None] == history.seen).any(axis=1),
+            wanted=self.numbers[keys[is_wanted]],
+            unseen_worths=worths[is_wanted, 0],
+            worths=worths[is_wanted, 1],
             passed_over=shown,
         )
 
@@ -122,29 +119,29 @@ class Replay:
             situations = [case.situation for case in batch]
             yield batch, RankingFeatures(self.statistics, self.crowd, situations)
 
-    def choices(self, rng: np.random.Generator) -> Iterator[tuple[Wishes, Wishes]]:
+    def wishes(self, rng: np.random.Generator) -> Iterator[tuple[Wishes, Wishes]]:
         """Each case as a choice among unseen items, and as one among all."""
         rivals = Rivals.of(self.crowd.traits[:, PROPOSAL_TRAITS], self.crowd.is_known)
         for batch, features in self.batches(self.cases):
             wanted = _table([case.wanted for case in batch], PADDING)
             items, totals, offsets = rivals.beside(wanted, features.quick, rng)
-            values, worths = features.of_items(items, totals), np.zeros(items.shape, np.float32)
-            worths[:, : wanted.shape[1]] = _table([case.worths for case in batch], 0.0)
-            is_seen = totals[0] > 0
-            among_unseen = np.where(is_seen, -np.inf, offsets), worths * ~is_seen
+            values, width = features.of_items(items, totals), items.shape[1]
+            unseen_worths = _table([case.unseen_worths for case in batch], 0.0, width)
+            worths, is_seen = _table([case.worths for case in batch], 0.0, width), totals[0] > 0
+            unseen_offsets = np.where(is_seen, -np.inf, offsets)
             yield (
-                Wishes.of(values, *among_unseen, features.contexts),
+                Wishes.of(values, unseen_offsets, unseen_worths, features.contexts),
                 Wishes.of(values, offsets, worths, features.contexts),
             )
 
-    def choices_among_shown(self) -> Iterator[Wishes]:
+    def wishes_among_shown(self) -> Iterator[Wishes]:
+        """These say little each, so the context is left out of them."""
         for batch, features in self.batches([case for case in self.cases if len(case.passed_over)]):
             items = _table([np.append(case.wanted, case.passed_over) for case in batch], PADDING)
             worths = _table([np.ones(len(case.wanted)) for case in batch], 0.0, items.shape[1])
             values = features.of_items(items, features.quick.totals(items, len(self.crowd.traits)))
-            yield Wishes.of(
-                values, np.where(items == PADDING, -np.inf, 0), worths, features.contexts
-            )
+            offsets = np.where(items == PADDING, -np.inf, 0)
+            yield Wishes.of(values, offsets, worths, features.contexts[:, :1])
 
 
 def _table(rows: list[NDArray[Any]], blank: float, width: int = 0) -> NDArray[Any]:

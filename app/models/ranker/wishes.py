@@ -1,7 +1,7 @@
 """Fits weights where a user went on to open several items, and a list needs only one of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,8 @@ from app.arrays import Floats
 from app.models.softmax import Choices, Prior, fit_weights
 
 # At 0, every wanted item must be predicted, however obscure; at 1, any one of them will do.
-FOCUS = 0.5
+FOCUS = 0.75
+SCALE_PRECISION, LEAST_SCALE = 15.0, 0.05
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,26 @@ class Wishes:
         parts = features, offsets, log_worths, contexts
         return cls(*(part[rows].astype(np.float32) for part in parts))
 
-    def choices(self, weights: Floats) -> Choices:
+    def logits(self, weights: Floats) -> Floats:
+        return (self.features @ (self.contexts @ weights).astype(np.float32)[:, :, None])[:, :, 0]
+
+    def choices(self, favoured: Floats | None = None) -> Choices:
         """What was chosen is a mix of the wanted items, leaning to those that score well."""
-        logits = (self.features @ (self.contexts @ weights).astype(np.float32)[:, :, None])[:, :, 0]
-        shares = softmax(self.log_worths + FOCUS * logits, axis=1)
+        leanings = 0 if favoured is None else FOCUS * self.logits(favoured)
+        shares = softmax(self.log_worths + leanings, axis=1)
         return Choices(self.features - shares[:, None] @ self.features, self.offsets, self.contexts)
 
 
 def fit_to_wishes(wishes: Sequence[Wishes], prior: Prior, start: Floats | None = None) -> Floats:
     """One round of expectation and maximisation from the start, or the plain fit without one."""
-    favoured = np.zeros_like(prior.weights) if start is None else start
-    return fit_weights([batch.choices(favoured) for batch in wishes], prior, start)
+    return fit_weights([batch.choices(start) for batch in wishes], prior, start)
+
+
+def calibrated(weights: Floats, wishes: Sequence[Wishes]) -> Floats:
+    """Scaled so that logits give true chances, which the hit budget relies on. The order stays."""
+    by_logit = [
+        replace(batch, features=batch.logits(weights)[:, :, None], contexts=batch.contexts[:, :1])
+        for batch in wishes
+    ]
+    [[scale]] = fit_to_wishes(by_logit, Prior(np.ones((1, 1)), SCALE_PRECISION))
+    return weights * max(scale, LEAST_SCALE)

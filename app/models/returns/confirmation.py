@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from app.arrays import owners_of
 from app.data.splits import before, sample_users, split_time
 from app.data.vectors import Vectors
 from app.data.visits import Visits
@@ -18,6 +19,8 @@ from app.models.returns.population import Estimator
 
 # In standard errors. A shortfall is allowed more, since true effects are fitted a little too large.
 CLEAR_GAIN, CLEAR_SHORTFALL = 2, 4
+# At random, one of two successive waits is typically 3 times the other. By a timetable it is 1.
+LEAST_WAIT_RATIO = 1.3
 
 
 def learn_confirmed_estimator(
@@ -34,8 +37,18 @@ def learn_confirmed_estimator(
     return estimator
 
 
+def _is_evenly_spaced(visits: Visits) -> bool:
+    """Such times break the model's assumptions, and whatever it finds in them is an artefact."""
+    users, waits = owners_of(visits.offsets), np.diff(visits.starts) + 1.0
+    is_pair = users[2:] == users[:-2]
+    ratios = waits[1:][is_pair] / waits[:-1][is_pair]
+    return len(ratios) == 0 or bool(np.median(np.maximum(ratios, 1 / ratios)) < LEAST_WAIT_RATIO)
+
+
 def _is_borne_out(whole: Estimator, visits: Visits, vectors: Vectors, device: torch.device) -> bool:
     visits = sample_users(visits, most_users=MOST_USERS, most_visits=MOST_VISITS)
+    if _is_evenly_spaced(visits):
+        return False
     moment = split_time(visits, TRAINING_SHARE)
     if (split := Split.of(visits, moment, device)) is None:
         return False

@@ -1,7 +1,6 @@
-"""Spends the hit budget: the share of a list's expected hits that may go to other ends."""
+"""Gets new items seen, at a bounded cost in hits."""
 
 import zlib
-from bisect import bisect_left
 
 import numpy as np
 
@@ -10,33 +9,13 @@ from app.arrays import Floats, Ints
 from app.data.catalogue import UNSET
 from app.data.users import UserState
 from app.models.neighbours.content import by_content
+from app.models.trade_off.model import LIST_LENGTH
 from app.recommend.published import Published
 from app.recommend.selection import best
-
-LIST_LENGTH = 10  # that the budget is kept for, whatever the page asked
-# Weights of utility that are tried, in nats for each standard deviation of it among the items.
-WEIGHTS = np.geomspace(0.01, 10, 31)
 
 NEW_FOR, NEWCOMERS_SHARE = 7 * times.DAY, 0.5  # of the budget, while there are any
 SUITED_DEVIATIONS = 0.5  # above the mean likeness to the user's latest items
 LATEST_ITEMS = 30
-
-
-def affordable_weight(scores: Floats, utilities: Floats, tie_ranks: Ints, budget: float) -> float:
-    """The largest whose list keeps all but the budget of the chances that the plain one has.
-
-    Scores are log-probabilities, and -inf for items that cannot be listed.
-    """
-    if not budget or not (spread := utilities.std()) or scores.max() == -np.inf:
-        return 0.0
-
-    def expected_hits(weight: float) -> float:
-        listed = best(scores + np.float32(weight) * utilities, tie_ranks, LIST_LENGTH)
-        return np.exp(scores[listed] - scores.max()).sum()
-
-    least = (1 - budget) * expected_hits(0)
-    n_affordable = bisect_left(WEIGHTS / spread, True, key=lambda w: expected_hits(w) < least)
-    return float(WEIGHTS[n_affordable - 1] / spread) if n_affordable else 0.0
 
 
 def newcomers(published: Published, now: int) -> Ints:

@@ -1,0 +1,1 @@
+"""How many hits each weight of utility costs the default list."""
