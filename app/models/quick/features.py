@@ -21,6 +21,7 @@ LAST_DEPTH, LATELY_DEPTH, LASTING_DEPTH = 6, 15, 60
 LEANING_PRIOR_EVENTS = 3  # a short history's leanings are drawn to 0 as by this many typical items
 LIFT_SCALES = (0.3, 10)  # between them, strong and faint links each get a slope
 N_TASTE_FEATURES, N_RULE_FEATURES = 8, 15
+STRONG_LASTING_LINK = 10  # the rule feature for items that the whole history lifts many times over
 
 
 class Signal(NamedTuple):

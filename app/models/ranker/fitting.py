@@ -6,6 +6,7 @@ import numpy as np
 
 from app.arrays import Floats
 from app.models.quick import mixing
+from app.models.quick.features import STRONG_LASTING_LINK
 from app.models.ranker.check import RIVALS, Check, check_weights
 from app.models.ranker.crowd import N_TRAITS, OPEN_RATE_TRAIT, RATING_TRAIT, WORTH_TRAITS
 from app.models.ranker.features import N_CONTEXTS, N_EASE_FEATURES, SIZES
@@ -20,6 +21,8 @@ LEAST_CASES_OF_SHOWING = 200
 # Likelihood is timid about what the history links to. Where tastes matter, more weight there costs
 # no hits, and gives lists that differ more from each other.
 LINKS_BOOST = 1.5
+# Where most people follow the trend, this gives a niche's fans their own, and costs no hits either.
+NICHE_LEAN = 0.5
 RATING_LEAN = 2.5  # nats for a verdict one higher: being opened is not the same as being liked
 
 
@@ -57,6 +60,8 @@ def fit_ranker(replays: list[Replay], rng: np.random.Generator) -> tuple[Weights
     weights[0, RATING_TRAIT] += RATING_LEAN
     if check.is_personal:
         weights[:, -sum(SIZES[-2:]) :] *= LINKS_BOOST
+    else:
+        weights[0, sum(SIZES[:3]) + STRONG_LASTING_LINK] += NICHE_LEAN
     if check.has_lost:
         weights = RIVALS[check.best_rival]
     return Weights(calibrated(weights, unseen), among_all, _when_shown(replays)), check

@@ -94,9 +94,10 @@ def test_counts_carried_from_cut_to_cut_equal_a_plain_loop(monkeypatch):
             ).toarray()[:90]
             np.testing.assert_allclose(found, expected, atol=1e-6)
         ages = now - openings.ticks[past & (openings.items == 3)]
+        says = np.concatenate([np.arange(1, history.count(3) + 1) ** -1.5 for history in histories])
         expected = [
-            len(ages) + 0.2,
-            (0.5 ** (ages / 9.6)).sum() + 0.2,
+            says.sum() + 0.2,
+            says @ 0.5 ** (ages / 9.6) + 0.2,
             ages.max() + 30,
             ages.min() + 30,
         ]

@@ -51,7 +51,8 @@ def test_it_gives_what_follows_mid_visit_and_what_people_come_back_for_after_a_b
         for wait in (times.MINUTE, 3 * times.DAY)
     )
     assert soon.argmax() == 30 + N_FILMS
-    assert later.argmax() in (0, N_FILMS)
+    assert later[0] > soon[0] + 0.5
+    assert later[30 + N_FILMS] < soon[30 + N_FILMS] - 0.5
     assert np.exp([soon, later]).sum(axis=1) == pytest.approx(1, abs=1e-4)
     assert models[Ranker].check.hits > models[Ranker].check.rival_hits
 
