@@ -3,7 +3,6 @@
 import csv
 import gzip
 import tempfile
-from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -65,14 +64,9 @@ def item_rows(folder: Path) -> list[dict[str, Any]]:
     ]
 
 
-def load_log(folder: Path, in_file_order: bool = False) -> Corpus:
-    """The log as the worker would see it, by way of a database. Ties in time may be broken."""
-    events = event_rows(folder)
-    if in_file_order:
-        earlier: Counter[tuple[str, float]] = Counter()
-        for event in events:
-            earlier[tie := (event["user_id"], event["timestamp"])] += 1
-            event["timestamp"] += earlier[tie] / 1_000
+def load_log(folder: Path, events: list[dict[str, Any]] | None = None) -> Corpus:
+    """The log, or these events in its place, as the worker would see it by way of a database."""
+    events = events or event_rows(folder)
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(open_database(f"sqlite:///{scratch}/log.db")) as database,

@@ -20,7 +20,7 @@ BLOCK_PAIRS = 400_000  # few enough to stay in cache
 COUNT_PRIOR, AGE_PRIOR, HIT_COUNT = 0.2, 30, 10
 REPEAT_POWER = 1.5  # however often one person opens an item, it adds up to under three people
 # An item's links are weighed as if it had this many more users who link to nothing.
-LINK_PRIOR = 5.0
+LINK_PRIOR = 30.0
 
 
 def _appeal_features(
