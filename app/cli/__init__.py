@@ -52,7 +52,11 @@ def parser() -> argparse.ArgumentParser:
     load.add_argument("kind", choices=["items", "events", "arrivals", "users", "erasures"])
     load.add_argument("file", type=Path)
     load.add_argument(
-        "--column", action="append", default=[], metavar="FIELD=NAME", help="map a column"
+        "--column",
+        action="append",
+        default=[],
+        metavar="FIELD=NAME",
+        help="map a column; with no NAME, leave the field out",
     )
     load.add_argument("--header", metavar="A,B,C", help="the columns of a file that has no header")
     load.add_argument("--separator", help="found from the header if it is , ; | :: or a tab")

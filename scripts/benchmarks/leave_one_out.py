@@ -67,7 +67,8 @@ def sasrec(corpus: Corpus, stem: Path) -> str:
     if not Path(f"{stem}.npz").exists():
         return ""
     with np.load(f"{stem}.npz") as results:
-        return f"{(results['sasrec_unseen'][:, :10] == openings.items[lasts, None]).any(axis=1).mean():.4f}"
+        is_hit = results["sasrec_unseen"][:, :10] == openings.items[lasts, None]
+    return f"{is_hit.any(axis=1).mean():.4f}"
 
 
 def run(options: Namespace) -> None:
