@@ -44,6 +44,17 @@ class Log:
             opinions=self.opinions.take(self.opinions.starts < moment),
         )
 
+    def latest(self, most_openings: int) -> Self:
+        visits = splits.latest(self.visits, most_openings)
+        if visits is self.visits:
+            return self
+        start = visits.item_times.min()
+        return type(self)(
+            visits=visits,
+            weightless=self.weightless.take(self.weightless.starts >= start),
+            opinions=self.opinions.take(self.opinions.starts >= start),
+        )
+
     def of_known_items(self, n_items: int) -> Self:
         """Without the events on items that came after the first `n_items`."""
         visits = self.visits

@@ -56,7 +56,7 @@ def run(options: Namespace) -> None:
         url = f"sqlite:///{scratch}/small.db"
         fitted_database(url, Path(scratch), 200_000, USERS, 10_000, options.seed)
         with local_service(url, "--no-refit", log_level="error") as service:
-            for query in ("", "?temperature=0.2&exclude_seen=true", "?objective=balanced"):
+            for query in ("", "?temperature=0.2&exclude_seen=true", "?objective=utility"):
                 rate = wrk(service.url, _lists(query), seconds=10).per_second
                 row(f"/recommend{query}, a second", f"{rate:,.0f}", "", "")
             idle, busy = wrk(service.url, _lists(), seconds=10).p99_ms, _busy_p99(service, url)

@@ -180,3 +180,25 @@ def test_importing_again_adds_the_ratings_and_they_survive_an_export(service, sh
     shell.run("export", "events", str(tmp_path / "out.csv"))
     lines = (tmp_path / "out.csv").read_text().splitlines()
     assert [line.rpartition(",")[2] for line in lines] == ["rating", "1.0", "4.5"]
+
+
+@on_sqlite
+def test_rank_goes_by_the_chance_of_an_opening_once_shown(service):
+    """The front page's item is opened most, and yet by few of those who see it."""
+    open_site(service)
+    service.post("/items", [{"item_id": name} for name in ("front", "gem", "dud", "untried")])
+    rows = []
+    for user in range(1_500):
+        moment = {"user_id": user, "timestamp": time.time() - user * DAY / 30}
+        rows.append(moment | {"item_id": "front" if user % 4 == 0 else f"wine-{user % 24}"})
+        rows += [
+            moment | {"item_id": item, "event_type": "impression"} for item in ("front", "dud")
+        ]
+        rows += [moment | {"item_id": "gem"}] * (user % 30 == 0)
+    service.post("/events", rows)
+    service.refit()
+    assert service.ids("/recommend/stranger", n=1) == ["front"]
+    ranked = service.post(
+        "/rank", {"user_id": "stranger", "items": ["dud", "front", "gem", "untried"]}
+    )
+    assert {item["item_id"] for item in ranked["items"][:2]} == {"gem", "untried"}

@@ -7,7 +7,6 @@ from app.arrays import Floats, Ints, batches, offsets_of
 from app.data.log import Log
 from app.data.openings import Openings
 from app.data.opinions import CLEARLY_LOW, RatingScale, last_words
-from app.data.splits import latest
 
 NEIGHBOURS_KEPT = 50
 # The work grows with the square of a user's items, so only the latest count.
@@ -19,7 +18,8 @@ COSINE_PRIOR = 3.0  # keeps two items with one shared user from looking alike
 
 def liked_matrix(log: Log, n_items: int) -> sparse.csr_array:  # (users, items)
     """1 where a user has opened an item and has not rejected it."""
-    visits = latest(log.visits, MOST_EVENTS)
+    log = log.latest(MOST_EVENTS)
+    visits = log.visits
     openings, said = Openings.of(visits), last_words(log.opinions)
     users, items = openings.users[openings.is_first], openings.items[openings.is_first]
     scale = RatingScale.of(log.opinions.users, log.opinions.opinions)

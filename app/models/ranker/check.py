@@ -50,7 +50,8 @@ def check_weights(among_unseen: Floats, among_all: Floats, replay: Replay) -> Ch
     cases = replay.cases[:: 1 + len(replay.cases) // MOST_CASES]
     if len(cases) < LEAST_CASES:
         return Check()
-    is_known = padded(replay.crowd.is_known, len(replay.statistics.contents), False)
+    n_items = max(len(replay.statistics.contents), replay.crowd.ignored_items.max(initial=0) + 1)
+    is_known = padded(replay.crowd.is_known, n_items, False)
     gains, hits, is_return = [], [], []
     for case in cases:
         features = RankingFeatures(replay.statistics, replay.crowd, [case.situation])

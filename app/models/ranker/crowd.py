@@ -36,6 +36,8 @@ class Crowd:
     traits: Floats  # (items + 1, N_TRAITS) the first are log counts, at each of HALF_LIVES
     ease_items: Ints  # ascending
     ease_weights: Floats  # (those, those) what opening the row's item adds to the column's
+    ignored_items: Ints  # those with impressions and no row
+    ignored_rates: Floats  # their open rates, as in the traits
 
     @cached_property
     def is_known(self) -> Bools:
@@ -85,13 +87,26 @@ class CrowdCounter:
         scale: RatingScale,
     ) -> None:
         self._openings, self._user_keys = openings, user_keys
-        self._impressions, self._opinions, self._scale = impressions, opinions, scale
+        self._impressions, self._scale = impressions, scale
         self._n_items, self._pairs = int(openings.items.max(initial=-1)) + 2, _pairs_of(openings)
+        self._opinions = opinions.take(opinions.items < self._n_items - 1)
 
     def before(self, moment: int) -> Crowd:
         n_pairs = int(np.searchsorted(self._pairs.times, moment))
-        traits = self._traits(n_pairs, moment)
-        return Crowd(traits, *self._ease(n_pairs, traits))
+        rates, blank = self._open_rates(n_pairs, moment), self._n_items - 1
+        columns = self._traits(n_pairs, moment), np.append(rates[:blank], 0)
+        traits, ignored = (
+            np.column_stack(columns).astype(np.float32),
+            blank + np.flatnonzero(rates[blank:]),
+        )
+        ease_items, ease_weights = self._ease(n_pairs, traits)
+        return Crowd(
+            traits=traits,
+            ease_items=ease_items,
+            ease_weights=ease_weights,
+            ignored_items=ignored,
+            ignored_rates=rates[ignored],
+        )
 
     def _traits(self, n_pairs: int, moment: int) -> Floats:
         pairs, n_items, is_past = self._pairs, self._n_items, self._openings.times < moment
@@ -123,8 +138,7 @@ class CrowdCounter:
             today - last + AGE_PRIOR,
             count(np.inf, np.bincount(of_opening, minlength=n_pairs) > 1) + 1,
         ]
-        others = self._ratings(counts[0], moment), self._open_rates(n_pairs, moment)
-        return np.column_stack([*np.log(logs), *others]).astype(np.float32)
+        return np.column_stack([*np.log(logs), self._ratings(counts[0], moment)])
 
     def _ratings(self, audiences: Floats, moment: int) -> Floats:
         """The mean verdict on each item, against that on all. Saying nothing counts as average."""
@@ -148,14 +162,15 @@ class CrowdCounter:
         opened = (self._user_keys[self._pairs.users[:n_pairs]] << 32) + self._pairs.items[:n_pairs]
         met = distinct(np.append(opened, (shown.users << 32) + shown.items))
         users, items = np.unique(met >> 32, return_inverse=True)[1], met & (2**32 - 1)
-        usual, pulls = n_pairs / len(met), np.zeros(self._n_items)
+        usual, n_met = n_pairs / len(met), np.bincount(items, minlength=self._n_items)
+        pulls = np.zeros(len(n_met))
         surprises = np.isin(met, opened) - usual
         for _ in range(OPEN_RATE_ROUNDS):
             eagerness = np.bincount(users, surprises - pulls[items]) / (
                 np.bincount(users) + EAGERNESS_PRIOR
             )
-            totals = np.bincount(items, surprises - eagerness[users], self._n_items)
-            pulls = totals / (np.bincount(items, minlength=self._n_items) + SHOWING_PRIOR)
+            totals = np.bincount(items, surprises - eagerness[users], len(n_met))
+            pulls = totals / (n_met + SHOWING_PRIOR)
         return np.log((1 + pulls / usual).clip(min=LOWEST_OPEN_RATE))
 
     def _ease(self, n_pairs: int, traits: Floats) -> tuple[Ints, Floats]:

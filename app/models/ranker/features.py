@@ -21,7 +21,7 @@ from app.models.quick.features import (
     Features,
     Statistics,
 )
-from app.models.ranker.crowd import N_TRAITS, Crowd
+from app.models.ranker.crowd import N_TRAITS, OPEN_RATE_TRAIT, Crowd
 
 EASE_FADINGS = (1, LASTING, LATELY)
 N_EASE_FEATURES = 2 * len(EASE_FADINGS) + 1
@@ -63,9 +63,8 @@ class Situation:
 
         silence = moment - openings.times[-1] if len(openings) else LONGEST_BREAK
         is_mid_visit = silence <= visit_gap
-        steps = np.log(np.clip(silence, times.HOUR, LONGEST_BREAK) / times.DAY) // np.log(
-            BREAK_STEP
-        )
+        days_away = np.clip(silence, times.HOUR, LONGEST_BREAK) / times.DAY
+        steps = np.log(days_away) // np.log(BREAK_STEP)
         passed_over = history.passed_over[0]
         return cls(
             items=numbers[keys],
@@ -91,9 +90,8 @@ class RankingFeatures:
     def contexts(self) -> Floats:
         histories = self.quick.histories[:, :LEANING_ITEMS]
         is_real = histories != PADDING
-        sums = (self.crowd.styles.take(histories, axis=0, mode="clip") * is_real[:, :, None]).sum(
-            axis=1
-        )
+        styles = self.crowd.styles.take(histories, axis=0, mode="clip")
+        sums = (styles * is_real[:, :, None]).sum(axis=1)
         leanings = sums / (is_real.sum(axis=1, keepdims=True) + LEANING_PRIOR_ITEMS)
         return np.hstack([[one.context for one in self.situations], leanings], dtype=np.float32)
 
@@ -128,6 +126,7 @@ class RankingFeatures:
         sums = weights[:, :, used] @ self.crowd.ease_table[used]
         means = sums / np.sqrt(1 + weights.sum(axis=2, keepdims=True))
         shares = self.statistics.shares[self.crowd.ease_items]
+        # The factors bring each to about the size of the rest. A sum saturates; a lift is by share.
         features = [
             np.log1p(sums[0].clip(min=0) * 100),
             *np.arcsinh(means[1:] * 30),
@@ -164,8 +163,9 @@ class RankingFeatures:
         )
         appeal = dot(self.crowd.traits, traits)
         # No replay weighs an item with no events, so the weights say nothing about one.
-        logits = np.full(n_items, appeal.min() if unopened_last else appeal[-1])
+        logits = np.full(n_items, appeal.min() if unopened_last else np.median(appeal))
         logits[: len(appeal) - 1] = appeal[:-1]
+        logits[self.crowd.ignored_items] += traits[OPEN_RATE_TRAIT] * self.crowd.ignored_rates
         logits += quick.weighted_taste(taste, n_items, plus=passed_over * self._passed_over[0])
         logits[self._linked[0]] += dot(self._linked[1], rules)
         logits[self.crowd.ease_items] += dot(self._ease[0, :-1], ease)

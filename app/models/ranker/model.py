@@ -5,7 +5,7 @@
 The context says whether a visit is under way, and how long the break and the history are.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,30 +13,20 @@ import numpy as np
 from app import times
 from app.arrays import Floats
 from app.data.catalogue import NEVER, Catalogue
-from app.data.events import IMPRESSION_CODE, Events
+from app.data.events import IMPRESSION_CODE
 from app.data.history import Histories, History
 from app.data.influence import earliest_believed
 from app.data.opinions import RatingScale
-from app.data.splits import latest
 from app.data.users import UserState
 from app.models.corpus import Corpus
 from app.models.interface import Model, Models
 from app.models.quick.model import MOST_EVENTS, QuickModel
-from app.models.quick.statistics import count_statistics
 from app.models.ranker.check import Check
-from app.models.ranker.crowd import (
-    Crowd,
-    CrowdCounter,
-)
-from app.models.ranker.features import (
-    RankingFeatures,
-    Situation,
-)
+from app.models.ranker.crowd import Crowd, CrowdCounter
+from app.models.ranker.features import RankingFeatures, Situation
 from app.models.ranker.fitting import Weights, fit_ranker
-from app.models.ranker.replay import Past, Replay
+from app.models.ranker.replay import Past
 
-CUTS, SHARE_AHEAD = (0.6, 0.7, 0.8, 0.9), 0.2  # of the log's events
-LEAST_REPLAYED_EVENTS = 1_000
 LIVE_FOR = 7 * times.DAY  # a log with no event for longer stands still at its last
 
 
@@ -55,42 +45,24 @@ class Ranker(Model):
 
     @classmethod
     def fit(cls, corpus: Corpus, models: Models) -> Self:
-        quick, log, rng = models[QuickModel], corpus.shared_log, np.random.default_rng(0)
-        log = replace(log, visits=latest(log.visits, MOST_EVENTS))
+        quick, log = models[QuickModel], corpus.shared_log.latest(MOST_EVENTS)
         past = Past(
             histories=Histories(log),
             numbers=quick.numbers(len(corpus.catalogue)),
             scale=RatingScale.of(log.opinions.users, log.opinions.opinions),
             visit_gap=corpus.recipe.visit_rules.gap,
         )
-        by_key, blank = past.histories.openings, len(quick.statistics.shares) - 1
-        openings = replace(by_key, items=past.numbers[by_key.items])
-
-        def numbered(events: Events) -> Events:
-            events = replace(events, items=past.numbers[events.items])
-            return events.take(events.items < blank)
-
-        impressions = log.weightless.take(log.weightless.types == IMPRESSION_CODE)
         counter = CrowdCounter(
-            openings,
-            log.visits.user_keys,
-            numbered(impressions),
-            numbered(log.opinions),
-            past.scale,
+            openings=past.numbered(past.histories.openings),
+            user_keys=log.visits.user_keys,
+            impressions=past.numbered(log.weightless.take(log.weightless.types == IMPRESSION_CODE)),
+            opinions=past.numbered(log.opinions),
+            scale=past.scale,
         )
-        moments, replays = np.append(np.sort(openings.times), NEVER), []
-        if len(openings) >= LEAST_REPLAYED_EVENTS:
-            cuts = np.unique(moments[[int(share * len(openings)) for share in CUTS]])
-            ticks = np.searchsorted(moments, cuts).tolist()
-            counted = count_statistics(openings, ticks, quick.statistics.contents)
-            for cut, tick, (_, statistics) in zip(cuts.tolist(), ticks, counted, strict=True):
-                crowd = counter.before(cut)
-                end = moments[min(tick + int(SHARE_AHEAD * len(openings)), len(openings))]
-                is_known = np.append(crowd.is_known, np.zeros(len(past.numbers), bool))
-                if cases := past.cases(cut, max(end, cut + 1), is_known, rng):
-                    replays.append(Replay(statistics, crowd, cases))
-
-        weights, check = fit_ranker(replays, rng)
+        rng = np.random.default_rng(0)
+        weights, check = fit_ranker(
+            list(past.replays(counter, quick.statistics.contents, rng)), rng
+        )
         return cls(
             crowd=counter.before(NEVER),
             weights=weights,
@@ -112,28 +84,26 @@ class Ranker(Model):
     def log_probabilities(
         self, history: History, moment: int, n_items: int, models: Models, when_shown: bool = False
     ) -> Floats:
-        quick = models[QuickModel]
+        if n_items == 0:
+            return np.zeros(0, np.float32)
+        quick, weights = models[QuickModel], self.weights
         numbers = quick.numbers(n_items)
         situation = Situation.of(history, moment, numbers, self.scale, self.visit_gap)
         features = RankingFeatures(quick.statistics, self.crowd, [situation])
-        if n_items == 0:
-            return np.zeros(0, np.float32)
-        if when_shown and self.weights.when_shown.size:
-            return _normalised(
-                features.logits(self.weights.when_shown, n_items, unopened_last=False)
-            )[numbers]
-        logits, is_unseen = (
-            features.logits(self.weights.among_unseen, n_items),
-            np.ones(n_items, bool),
-        )
-        is_unseen[situation.items] = False
-        if is_unseen.all():
+        if when_shown and weights.when_shown.size:
+            logits = features.logits(weights.when_shown, n_items, unopened_last=False)
             return _normalised(logits)[numbers]
-        with_repeats = _normalised(features.logits(self.weights.among_all, n_items))
+
+        among_unseen = features.logits(weights.among_unseen, n_items)
+        if len(situation.items) == 0:
+            return _normalised(among_unseen)[numbers]
+        scores = _normalised(features.logits(weights.among_all, n_items))
+        is_unseen = np.ones(n_items, bool)
+        is_unseen[situation.items] = False
         if is_unseen.any():
-            unseen_share = np.exp(with_repeats[is_unseen]).sum() + 1e-30
-            with_repeats[is_unseen] = _normalised(logits[is_unseen]) + np.log(unseen_share)
-        return with_repeats[numbers]
+            unseen_share = np.exp(scores[is_unseen]).sum() + 1e-30
+            scores[is_unseen] = _normalised(among_unseen[is_unseen]) + np.log(unseen_share)
+        return scores[numbers]
 
 
 def _normalised(logits: Floats) -> Floats:

@@ -1,21 +1,27 @@
 """Replays the task of a list: at an earlier moment, what did each user go on to open?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Bools, Floats, Ints
+from app.arrays import Bools, Floats, Ints, padded
+from app.data.catalogue import NEVER
+from app.data.events import Events
 from app.data.history import Histories
+from app.data.openings import Openings
 from app.data.opinions import CLEARLY_HIGH, CLEARLY_LOW, RatingScale
 from app.models.quick.features import PADDING, Statistics
 from app.models.quick.replay import BATCH_CELLS, BATCH_TARGETS, Rivals
-from app.models.ranker.crowd import Crowd
+from app.models.quick.statistics import count_statistics
+from app.models.ranker.crowd import Crowd, CrowdCounter
 from app.models.ranker.features import RankingFeatures, Situation
 from app.models.ranker.wishes import Wishes
 
+CUTS, SHARE_AHEAD = (0.6, 0.7, 0.8, 0.9), 0.2  # of the log's events
+LEAST_EVENTS = 1_000
 RETURNS_A_CUT, MID_VISITS_A_CUT = 1_000, 400
 MOST_SHARE_OF_EVENTS = 0.25  # for each kind of case; in a small log, more would repeat each other
 MOST_WANTED, MOST_AHEAD = 16, 200  # of a user's later openings: those that count, and those read
@@ -24,6 +30,8 @@ MID_VISIT_FADING, RETURN_FADING = 0.6, 0.9
 MIDDLING_WORTH = 0.3  # of an opening that was rated neither high nor low
 MOST_SHOWN = 40
 PROPOSAL_TRAITS = [0, 2, 3]  # rivals are drawn by the counts of all time, a week and a day
+
+Rows = TypeVar("Rows", Events, Openings)
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,27 @@ class Past:
     scale: RatingScale
     visit_gap: int
 
-    def cases(self, cut: int, end: int, is_known: Bools, rng: np.random.Generator) -> list[Case]:
+    def numbered(self, rows: Rows) -> Rows:
+        return replace(rows, items=self.numbers[rows.items])
+
+    def replays(
+        self, counter: CrowdCounter, contents: Floats, rng: np.random.Generator
+    ) -> Iterator["Replay"]:
+        openings = self.numbered(self.histories.openings)
+        if len(openings) < LEAST_EVENTS:
+            return
+        moments = np.append(np.sort(openings.times), NEVER)
+        cuts = np.unique(moments[[int(share * len(openings)) for share in CUTS]])
+        ticks = np.searchsorted(moments, cuts).tolist()
+        counted = count_statistics(openings, ticks, contents)
+        for cut, tick, (_, statistics) in zip(cuts.tolist(), ticks, counted, strict=True):
+            crowd = counter.before(cut)
+            end = moments[min(tick + int(SHARE_AHEAD * len(openings)), len(openings))]
+            is_known = padded(crowd.is_known, len(self.numbers) + 1, False)
+            if cases := self._cases(cut, max(end, cut + 1), is_known, rng):
+                yield Replay(statistics, crowd, cases)
+
+    def _cases(self, cut: int, end: int, is_known: Bools, rng: np.random.Generator) -> list[Case]:
         """Users who come back between the two moments, and some in the middle of a visit."""
         openings = self.histories.openings
         later = np.flatnonzero((openings.times >= cut) & (openings.times < end))

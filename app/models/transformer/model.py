@@ -14,7 +14,6 @@ from app.data.history import History
 from app.data.openings import Openings
 from app.data.recipe import SessionKind
 from app.data.sessions import NO_LABEL
-from app.data.splits import latest
 from app.data.users import UserState
 from app.models.corpus import Corpus
 from app.models.device import choose_device
@@ -85,7 +84,7 @@ class Transformer(Model):
     def fit(cls, corpus: Corpus, models: Models) -> Self:
         from app.models.transformer.fitting import train_and_judge
 
-        log = replace(corpus.shared_log, visits=latest(corpus.shared_log.visits, MOST_EVENTS))
+        log = corpus.shared_log.latest(MOST_EVENTS)
         corpus = replace(corpus, log=log)
         sessions, openings = SessionRules.of(corpus, models), Openings.of(log.visits)
         sequences = sessions.sequences(openings, log.visits.user_keys, corpus.groups)
