@@ -10,7 +10,7 @@ from app.data.visits import Visits
 
 # An id is outsized if it has this many times the events of the busiest users, in all or in a day.
 # Those are the ones who come next after the top hundredth, or after the first in a small log.
-OUTSIZED_FACTOR, TOP_SHARE = 5, 0.01
+OUTSIZED_FACTOR, TOP_SHARE = 3, 0.01
 USUAL_IN_ALL, USUAL_IN_A_DAY = 500, 100  # so many never make an id outsized
 LEAST_USERS = 6  # among fewer, there is no telling what is usual
 # An event this long before the log got under way has a wrong date.

@@ -14,6 +14,7 @@ DISLIKE, LIKE = -np.inf, np.inf
 CLEARLY_LOW, CLEARLY_HIGH = -0.34, 0.33
 # So that no one id stretches the scale, this share of the raters is passed over at either end.
 STRAY_RATERS, LEAST_RATERS_FOR_STRAYS = 0.01, 5
+TYPO_FACTOR = 5  # among fewer, one whose highest is so many times everyone else's
 
 
 def opinions_among(events: Events) -> Events:
@@ -64,11 +65,18 @@ class RatingScale:
         np.minimum.at(lows, places, ratings[is_rating])
         np.maximum.at(highs, places, ratings[is_rating])
         strays = int(np.ceil(STRAY_RATERS * len(raters))) * (len(raters) >= LEAST_RATERS_FOR_STRAYS)
-        lowest, highest = float(np.sort(lows)[strays]), float(np.sort(highs)[-1 - strays])
+        highs = np.sort(highs)
+        lowest, highest = float(np.sort(lows)[strays]), float(highs[-1 - strays])
+        if len(highs) > 1 and not strays and 1 < highs[-2] < highest / TYPO_FACTOR:
+            highest = float(highs[-2])
         if lowest == highest and highest <= 1:  # a lone 1 may be one star, or a thumb up
             return cls()
         # Scales start at 0 or 1, even where nobody has yet rated that low.
         return cls(min(lowest, 1.0 if highest > 1 else 0.0), highest)
+
+    @property
+    def clearly_low_below(self) -> float:
+        return self.lowest + (self.highest - self.lowest) * (1 + CLEARLY_LOW) / 2
 
     def verdicts(self, ratings: Floats) -> Floats:
         """From -1 at its bottom to 1 at its top. On an unknown scale, a rating says nothing."""

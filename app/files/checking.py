@@ -88,7 +88,8 @@ class Checker:
             try:
                 values[field] = value if value is None else readers[field](value)
             except ValueError as error:
-                raise InvalidRow(0, field, str(error)) from None
+                hint = " (--column rating= leaves the column out)" if field == "rating" else ""
+                raise InvalidRow(0, field, f"{error}{hint}") from None
         if kind == "arrivals":
             values.setdefault("items", [])
         for field in REQUIRED[kind]:

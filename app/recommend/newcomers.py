@@ -8,7 +8,6 @@ from app import times
 from app.arrays import Floats, Ints
 from app.data.catalogue import UNSET
 from app.data.users import UserState
-from app.models.neighbours.content import by_content
 from app.models.trade_off.model import LIST_LENGTH
 from app.recommend.published import Published
 from app.recommend.selection import best
@@ -49,7 +48,7 @@ def make_room(
     latest = np.setdiff1d(
         latest[latest < len(catalogue)], published.rating_scale.rejected(user.history.opinions)
     )
-    likeness = by_content(catalogue, latest, np.ones(len(latest), np.float32))
+    likeness = published.neighbours.by_content(catalogue, latest)
     deviations = (likeness[new_items] - likeness.mean()) / (likeness.std() or 1)
     is_suited = (likeness[new_items] > 0) & (
         (deviations >= SUITED_DEVIATIONS) | (likeness.std() == 0)

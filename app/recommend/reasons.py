@@ -10,7 +10,8 @@ from app.data.users import UserState
 from app.recommend.published import Published
 
 LATEST_ITEMS, SUSPECTS_AN_ITEM, MOST_TRIED = 50, 3, 30
-LEAST_NATS = 0.05  # an item that the history lifts by less owes its place to other people
+# An item that the history lifts by less, or that is less like it, owes its place to other people.
+LEAST_NATS, LEAST_LIKENESS = 0.2, 0.1
 
 
 def by_leaving_out(
@@ -24,9 +25,11 @@ def by_leaving_out(
     likeness = np.array([neighbours.likeness(catalogue, item)[listed] for item in sources[:, None]])
     likeness[sources[:, None] == listed] = np.inf  # a repeat
     by_turn = np.argsort(-likeness, axis=0, kind="stable")[:SUSPECTS_AN_ITEM].ravel()
-    tried = sources[list(dict.fromkeys(by_turn.tolist()))[:MOST_TRIED]]
+    rows = list(dict.fromkeys(by_turn.tolist()))[:MOST_TRIED]
+    tried = sources[rows]
     without = [chances(replace(user, history=user.history.without(item)))[listed] for item in tried]
-    return _strongest(tried, chances(user)[listed] - np.array(without), LEAST_NATS)
+    lifts = chances(user)[listed] - np.array(without)
+    return _strongest(tried, lifts * (likeness[rows] >= LEAST_LIKENESS), LEAST_NATS)
 
 
 def by_vectors(published: Published, user: UserState, listed: Ints) -> list[int | None]:

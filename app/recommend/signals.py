@@ -4,7 +4,6 @@ import numpy as np
 
 from app.arrays import Floats, Ints
 from app.data.history import History
-from app.models.neighbours.content import by_content
 from app.recommend.published import Published
 
 FREE_IMPRESSIONS, SINKING_POWER = 2, 2.0
@@ -29,7 +28,7 @@ def sink_rejected_kinds(scores: Floats, history: History, published: Published) 
 
     def likeness(items: Ints) -> Floats:
         items = items[items < len(catalogue)]
-        content = by_content(catalogue, items, np.ones(len(items), np.float32))
+        content = published.neighbours.by_content(catalogue, items)
         return content.clip(min=0) + published.neighbours.co_opening(items, len(catalogue))
 
     liked = likeness(np.setdiff1d(history.openings.items[-LATEST_LIKED:], rejected))

@@ -121,6 +121,12 @@ class RankerReply(TypedDict):
     serves_rival: bool
 
 
+class RatingScaleReply(TypedDict):
+    lowest: float
+    highest: float
+    low_below: float
+
+
 class Status(TypedDict):
     users: int
     items: int
@@ -132,6 +138,7 @@ class Status(TypedDict):
     last_error: str | None
     evidence: EvidenceReply | None
     forecast: list[DayForecast]
+    rating_scale: RatingScaleReply | None
     ranker: RankerReply | None
     transformer: TransformerReply | None
     settings: Recipe

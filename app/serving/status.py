@@ -10,6 +10,7 @@ from app.serving.replies import (
     DayForecast,
     EvidenceReply,
     RankerReply,
+    RatingScaleReply,
     Status,
     TransformerReply,
     moment,
@@ -41,6 +42,7 @@ def status_reply(service: Service) -> Status:
         "last_error": job.last_error or training.last_error,
         "evidence": _evidence(returns) if returns else None,
         "forecast": _forecast(figures) if figures else [],
+        "rating_scale": _rating_scale(snapshot.models.get(Ranker)),
         "ranker": _ranker(snapshot.models.get(Ranker)),
         "transformer": _transformer(snapshot, training.last_refit_at),
         "settings": snapshot.recipe,
@@ -50,6 +52,13 @@ def status_reply(service: Service) -> Status:
 def _evidence(returns: ReturnsModel) -> EvidenceReply:
     message = returns.estimator.basis_message
     return {"basis": returns.basis, "p_value": returns.p_value, "message": message}
+
+
+def _rating_scale(ranker: Ranker | None) -> RatingScaleReply | None:
+    if ranker is None or (scale := ranker.scale).lowest == scale.highest:
+        return None
+    low_below = round(scale.clearly_low_below, 6)
+    return {"lowest": scale.lowest, "highest": scale.highest, "low_below": low_below}
 
 
 def _ranker(ranker: Ranker | None) -> RankerReply | None:

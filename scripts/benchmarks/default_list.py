@@ -11,6 +11,8 @@ from app.analysis.evaluation.lists import new_items
 from app.arrays import Ints
 from app.data.splits import since, split_time
 from app.models.corpus import Corpus
+from app.models.interface import Models
+from app.models.item_vectors.model import ItemVectors
 from app.models.returns.model import ReturnsModel
 from app.recommend.defaults import ListDefaults
 from app.recommend.pipeline import make_lists
@@ -72,7 +74,7 @@ def run(options: Namespace) -> None:
         rivals = plain_lists(task.earlier.log.visits, task.user_keys, len(task.whole.catalogue))
         best = max(rivals, key=lambda name: task.hits(rivals[name]))
         ratios.append(task.hits(ours) / task.hits(rivals[best]))
-        whole = ReturnsModel.fit(task.whole, Fitted.of(task.whole).published.models)
+        whole = ReturnsModel.fit(task.whole, Models(ItemVectors.fit(task.whole, Models())))
         row(
             folder.name,
             f"{len(ours):,}",

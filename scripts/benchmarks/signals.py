@@ -20,7 +20,7 @@ from benchmarks.default_list import Task
 from benchmarks.logs import load_log, log_folders
 from benchmarks.table import header, row
 
-DIMENSIONS, BUSY_EVENTS, OPEN_RATE_PRIORS = 64, (90, 2_000, 200_000), (2, 10, 50)
+DIMENSIONS, BUSY_EVENTS, OPEN_RATE_PRIORS = 64, (2_000, 200_000), (2, 10, 50)
 
 
 def ratings(task: Task) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from app.models.quick.model import QuickModel
@@ -140,3 +141,14 @@ def test_a_stray_date_makes_no_item_old_and_buries_no_fresh_one(site):
     site.refit()
     snapshot = site.snapshot()
     assert snapshot.models[QuickModel].fresh_keys.tolist() == [snapshot.catalogue.key_of("fresh")]
+
+
+def test_supplied_vectors_count_as_far_as_they_agree_with_what_people_open(site):
+    rng, ids = np.random.default_rng(0), site.ids("/recommend/stranger", n=999)
+    good = [np.eye(8)[GENRES.index(genre_of(item))] for item in ids]
+    newcomer = {"item_id": "new", "categories": ["wine"], "vector": np.eye(8)[0].tolist()}
+    for vectors, genre in ((rng.normal(size=(len(ids), 8)), "wine"), (good, GENRES[0])):
+        rows = [{"item_id": i, "vector": v.tolist()} for i, v in zip(ids, vectors, strict=True)]
+        site.post("/items", [*rows, newcomer])
+        site.refit()
+        assert set(map(genre_of, site.ids("/similar/new"))) == {genre}

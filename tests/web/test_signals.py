@@ -202,3 +202,20 @@ def test_rank_goes_by_the_chance_of_an_opening_once_shown(service):
         "/rank", {"user_id": "stranger", "items": ["dud", "front", "gem", "untried"]}
     )
     assert {item["item_id"] for item in ranked["items"][:2]} == {"gem", "untried"}
+
+
+@on_sqlite
+def test_one_typo_does_not_stretch_a_small_logs_scale(service):
+    ratings = [("cy", "a", 1), ("cy", "b", 5), ("di", "a", 2), ("di", "b", 4), ("ed", "a", 50)]
+    service.post("/events", [event(user, item, rating=rating) for user, item, rating in ratings])
+    service.work()
+    assert service.ids("/recommend/di") == ["b"]
+    assert service.get("/status")["rating_scale"] == {"lowest": 1, "highest": 5, "low_below": 2.32}
+
+
+@on_sqlite
+def test_a_history_of_nothing_but_low_ratings_is_no_taste(service):
+    open_site(service, rating=lambda rng: int(rng.integers(1, 6)))
+    for number in range(5):
+        say(service, f"wine-{number}", "critic", rating=1)
+    assert "wine" not in map(genre_of, service.ids("/recommend/critic", n=30))

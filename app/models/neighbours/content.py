@@ -5,6 +5,9 @@ import numpy as np
 from app.arrays import Floats, Ints
 from app.data.catalogue import Catalogue
 
+LEAST_JUDGED_ITEMS, MOST_JUDGED_PAIRS = 100, 5_000
+FULL_TRUST_DEVIATIONS, LEAST_TRUST, LUCKY_STANDARD_ERRORS = 0.3, 0.05, 3
+
 
 def by_text(catalogue: Catalogue, items: Ints, weights: Floats) -> Floats:  # (all items,)
     """The weighted sum of each item's cosines with these, in title words and categories."""
@@ -23,7 +26,15 @@ def by_supplied_vectors(catalogue: Catalogue, items: Ints, weights: Floats) -> F
     return vectors.products(weights[is_given] @ vectors.take(items[is_given]))
 
 
-def by_content(catalogue: Catalogue, items: Ints, weights: Floats) -> Floats:
-    """By text and vectors. Embeddings' cosines are seldom near 0, so their mean is taken off."""
-    cosines = by_supplied_vectors(catalogue, items, weights)
-    return by_text(catalogue, items, weights) + cosines - cosines.mean(dtype=np.float32)
+def trust_in_vectors(catalogue: Catalogue, items: Ints, neighbours: Ints) -> float:
+    """From 1 if these pairs, which people open together, are closer than chance, to about 0."""
+    is_given = catalogue.vectors.supplied.is_given
+    pairs = np.flatnonzero(is_given[items] & is_given[neighbours])
+    if len(np.unique(items[pairs])) < LEAST_JUDGED_ITEMS:
+        return 1.0
+    pairs = pairs[:: 1 + len(pairs) // MOST_JUDGED_PAIRS]
+    ones, others = (catalogue.vectors.take(keys[pairs]) for keys in (items, neighbours))
+    by_chance = np.vecdot(ones, np.random.default_rng(0).permutation(others))
+    deviations = (np.vecdot(ones, others).mean() - by_chance.mean()) / (by_chance.std() or 1)
+    deviations -= LUCKY_STANDARD_ERRORS / np.sqrt(len(pairs))
+    return float(np.clip(deviations / FULL_TRUST_DEVIATIONS, LEAST_TRUST, 1))

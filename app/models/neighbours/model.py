@@ -15,7 +15,7 @@ from app.data.catalogue import NEVER, Catalogue
 from app.data.users import UserState
 from app.models.corpus import Corpus
 from app.models.interface import Model, Models
-from app.models.neighbours.content import by_supplied_vectors, by_text
+from app.models.neighbours.content import by_supplied_vectors, by_text, trust_in_vectors
 from app.models.neighbours.counting import liked_matrix, nearest
 
 AUDIENCE_PRIOR = 5  # users, at which an item is half known
@@ -40,6 +40,7 @@ class Neighbours(Model):
     offsets: Ints = field(default_factory=lambda: np.zeros(1, np.int64))  # (keys + 1,)
     neighbours: Ints = field(default_factory=_none)  # keys
     cosines: Floats = field(default_factory=lambda: np.zeros(0))
+    vector_trust: float = 1.0  # supplied vectors count as far as they agree with co-opening
     settled_at: int = NEVER  # an unopened item from before then is unwanted, and not new
 
     @classmethod
@@ -47,6 +48,7 @@ class Neighbours(Model):
         liked = liked_matrix(corpus.shared_log, len(corpus.catalogue))
         keys, audiences = np.unique(liked.indices, return_counts=True)
         offsets, places, cosines = nearest(liked[:, keys])
+        is_linked = np.diff(offsets) > 0
         created = corpus.catalogue.created_at[keys[audiences >= AUDIENCE_PRIOR]]
         return cls(
             keys=keys,
@@ -54,6 +56,9 @@ class Neighbours(Model):
             offsets=offsets,
             neighbours=keys[places],
             cosines=cosines,
+            vector_trust=trust_in_vectors(
+                corpus.catalogue, keys[is_linked], keys[places[offsets[:-1][is_linked]]]
+            ),
             settled_at=int(np.quantile(created, SETTLED_SHARE, method="higher"))
             if len(created)
             else NEVER,
@@ -81,16 +86,23 @@ class Neighbours(Model):
             np.float32
         )
 
+    def by_content(self, catalogue: Catalogue, items: Ints) -> Floats:
+        """Likewise, by text and vectors. Embeddings' cosines are seldom near 0, so are centred."""
+        weights = np.ones(len(items), np.float32)
+        cosines = by_supplied_vectors(catalogue, items, self.vector_trust * weights)
+        return by_text(catalogue, items, weights) + cosines - cosines.mean(dtype=np.float32)
+
     def likeness(self, catalogue: Catalogue, items: Ints) -> Floats:  # (all items,)
         """The equation above, summed over these different items."""
         familiarity, vectors = self.familiarity(len(catalogue)), catalogue.vectors
         known, has_vector = familiarity[items], vectors.supplied.is_given[items]
-        while_unknown = by_supplied_vectors(catalogue, items, 1 - known)
-        while_unknown += by_text(catalogue, items, (1 - known) * ~has_vector)
-        halves = np.where(has_vector, 0.5, 1).astype(np.float32) * known  # where it has both
-        once_known = by_supplied_vectors(catalogue, items, halves) + by_text(
-            catalogue, items, halves
-        )
+
+        def by_both(weights: Floats, of_vectors: Floats) -> Floats:
+            by_vectors = by_supplied_vectors(catalogue, items, weights * of_vectors)
+            return by_vectors + by_text(catalogue, items, weights * (1 - of_vectors))
+
+        trust = self.vector_trust * has_vector
+        while_unknown, once_known = by_both(1 - known, trust), by_both(known, trust / 2)
         learned = vectors.products(vectors.take(items[~has_vector]).sum(axis=0))
         content = while_unknown + CONTENT_WEIGHT * familiarity * once_known
         return self.co_opening(items, len(catalogue)) + content + LEARNED_WEIGHT * learned

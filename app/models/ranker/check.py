@@ -11,12 +11,11 @@ from app.models.ranker.features import N_CONTEXTS, SIZES, RankingFeatures
 from app.models.ranker.replay import Replay
 
 LIST_LENGTH = 10
-LEAST_CASES, MOST_CASES = 50, 800
+LEAST_CASES, MOST_CASES = 50, 1_000
 # The best of several rivals is a little ahead by luck alone.
 CLEAR_STANDARD_ERRORS = 2
 # Picks count as unpredictable if the ranker gains fewer nats than this over a blind guess.
 LEAST_GAIN = 0.02
-ABOUT_AS_WELL = 0.85
 
 
 def _plain(half_life: float, weight: float = 1, ease: float = 0) -> Floats:
@@ -43,11 +42,11 @@ class Check:
     rival_hits: float = 0.0
     has_lost: bool = False
     is_predictable: bool = True
-    is_personal: bool = True  # after a break, EASE does about as well as any count, or better
+    ease_over_counts: float = 1.0  # its hits after a break, over those of the best other rival
 
 
 def check_weights(among_unseen: Floats, among_all: Floats, replay: Replay) -> Check:
-    cases = replay.cases[:: 1 + len(replay.cases) // MOST_CASES]
+    cases = sorted(replay.cases, key=lambda case: case.lot)[:MOST_CASES]
     if len(cases) < LEAST_CASES:
         return Check()
     n_items = max(len(replay.statistics.contents), replay.crowd.ignored_items.max(initial=0) + 1)
@@ -82,5 +81,5 @@ def check_weights(among_unseen: Floats, among_all: Floats, replay: Replay) -> Ch
         rival_hits=float(theirs[best].mean()),
         has_lost=bool(leads.mean() < -CLEAR_STANDARD_ERRORS * leads.std() / np.sqrt(len(leads))),
         is_predictable=is_predictable,
-        is_personal=bool(by_ease >= ABOUT_AS_WELL * max(by_counts)),
+        ease_over_counts=float((by_ease + 1) / (max(by_counts) + 1)),
     )

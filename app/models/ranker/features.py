@@ -38,7 +38,7 @@ BREAK_STEP, LONGEST_BREAK = 4, 256 * times.DAY
 class Situation:
     """A history at the moment of asking, with items numbered as in the quick model."""
 
-    items: Ints  # newest first
+    items: Ints  # newest first, without those that they have rejected
     strengths: Floats  # what each one's weight and rating make of it; 1 on average
     passed_over: Ints  # shown, and not opened
     context: Floats  # 1, whether a visit is under way, how long the break and the history are
@@ -52,13 +52,16 @@ class Situation:
         cls, history: History, moment: int, numbers: Ints, scale: RatingScale, visit_gap: int
     ) -> Self:
         openings, opinions = history.openings, history.opinions
-        latest = np.flatnonzero(openings.items < len(numbers))[::-1][:HISTORY_LENGTH]
+        is_read = (openings.items < len(numbers)) & ~np.isin(
+            openings.items, scale.rejected(opinions)
+        )
+        latest = np.flatnonzero(is_read)[::-1][:HISTORY_LENGTH]
         keys, strengths = openings.items[latest], np.sqrt(openings.weights[latest])
         if len(opinions.items):
             places = np.searchsorted(opinions.items, keys).clip(max=len(opinions.items) - 1)
             liking = (1 + scale.verdicts_of(opinions)[places]) / 2
             strengths = strengths * np.where(opinions.items[places] == keys, liking, 1)
-        if strengths.any():
+        if len(keys):
             strengths = strengths / strengths.mean()
 
         silence = moment - openings.times[-1] if len(openings) else LONGEST_BREAK

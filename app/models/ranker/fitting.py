@@ -22,7 +22,8 @@ LEAST_CASES_OF_SHOWING = 200
 # no hits, and gives lists that differ more from each other.
 LINKS_BOOST = 1.5
 # Where most people follow the trend, this gives a niche's fans their own, and costs no hits either.
-NICHE_LEAN = 0.5
+NICHE_LEAN = 0.6
+TASTE_MATTERS_BETWEEN = (0.75, 1.0)  # of EASE's hits over the counts': from not at all to fully
 RATING_LEAN = 2.5  # nats for a verdict one higher: being opened is not the same as being liked
 
 
@@ -45,7 +46,8 @@ def _prior() -> Prior:
     return Prior(np.pad(first[None], [(0, N_CONTEXTS - 1), (0, 0)]), PRIOR_PRECISIONS[:, None])
 
 
-def fit_ranker(replays: list[Replay], rng: np.random.Generator) -> tuple[Weights, Check]:
+def fit_ranker(replays: list[Replay]) -> tuple[Weights, Check]:
+    rng = np.random.default_rng(0)
     prior, by_replay = _prior(), [list(replay.wishes(rng)) for replay in replays]
     earlier = [pair for part in by_replay[:-1] for pair in part]
     among_all = fit_to_wishes([every for _, every in earlier], prior)
@@ -58,10 +60,9 @@ def fit_ranker(replays: list[Replay], rng: np.random.Generator) -> tuple[Weights
     among_all = fit_weights([batch.choices() for batch in every], prior, start=among_all)
     weights = fit_to_wishes(unseen, prior, start=weights)
     weights[0, RATING_TRAIT] += RATING_LEAN
-    if check.is_personal:
-        weights[:, -sum(SIZES[-2:]) :] *= LINKS_BOOST
-    else:
-        weights[0, sum(SIZES[:3]) + STRONG_LASTING_LINK] += NICHE_LEAN
+    taste_matters = np.interp(check.ease_over_counts, TASTE_MATTERS_BETWEEN, (0, 1))
+    weights[:, -sum(SIZES[-2:]) :] *= 1 + taste_matters * (LINKS_BOOST - 1)
+    weights[0, sum(SIZES[:3]) + STRONG_LASTING_LINK] += (1 - taste_matters) * NICHE_LEAN
     if check.has_lost:
         weights = RIVALS[check.best_rival]
     return Weights(calibrated(weights, unseen), among_all, _when_shown(replays)), check

@@ -59,10 +59,7 @@ class Ranker(Model):
             opinions=past.numbered(log.opinions),
             scale=past.scale,
         )
-        rng = np.random.default_rng(0)
-        weights, check = fit_ranker(
-            list(past.replays(counter, quick.statistics.contents, rng)), rng
-        )
+        weights, check = fit_ranker(list(past.replays(counter, quick.statistics.contents)))
         return cls(
             crowd=counter.before(NEVER),
             weights=weights,

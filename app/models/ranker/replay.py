@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from app.data.events import Events
 from app.data.history import Histories
 from app.data.openings import Openings
 from app.data.opinions import CLEARLY_HIGH, CLEARLY_LOW, RatingScale
+from app.data.splits import GOLDEN_RATIO_HASH
 from app.models.quick.features import PADDING, Statistics
 from app.models.quick.replay import BATCH_CELLS, BATCH_TARGETS, Rivals
 from app.models.quick.statistics import count_statistics
@@ -41,6 +43,7 @@ class Case:
     unseen_worths: Floats  # of each of those, in a list without repeats
     worths: Floats  # and in one with them
     passed_over: Ints  # the items that they were shown meanwhile and did not open
+    lot: float  # at random from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,7 @@ class Past:
     def numbered(self, rows: Rows) -> Rows:
         return replace(rows, items=self.numbers[rows.items])
 
-    def replays(
-        self, counter: CrowdCounter, contents: Floats, rng: np.random.Generator
-    ) -> Iterator["Replay"]:
+    def replays(self, counter: CrowdCounter, contents: Floats) -> Iterator["Replay"]:
         openings = self.numbered(self.histories.openings)
         if len(openings) < LEAST_EVENTS:
             return
@@ -69,26 +70,36 @@ class Past:
             crowd = counter.before(cut)
             end = moments[min(tick + int(SHARE_AHEAD * len(openings)), len(openings))]
             is_known = padded(crowd.is_known, len(self.numbers) + 1, False)
-            if cases := self._cases(cut, max(end, cut + 1), is_known, rng):
+            if cases := self._cases(cut, max(end, cut + 1), is_known):
                 yield Replay(statistics, crowd, cases)
 
-    def _cases(self, cut: int, end: int, is_known: Bools, rng: np.random.Generator) -> list[Case]:
+    @cached_property
+    def _lots(self) -> Floats:
+        """Random numbers that stay with each opening, so that a few more events redraw nothing."""
+        openings = self.histories.openings
+        codes = (openings.times + openings.places + (openings.items << 20)).astype(np.uint64)
+        return (codes * GOLDEN_RATIO_HASH) / 2.0**64
+
+    def _cases(self, cut: int, end: int, is_known: Bools) -> list[Case]:
         """Users who come back between the two moments, and some in the middle of a visit."""
         openings = self.histories.openings
         later = np.flatnonzero((openings.times >= cut) & (openings.times < end))
         silences = openings.times[later] - openings.times[later - 1]
         is_mid_visit = (silences <= self.visit_gap) & (openings.places[later] > 0)
         most = int(MOST_SHARE_OF_EVENTS * len(later))
-        returns = _by_turns(openings.users, later[~is_mid_visit], rng)
-        mid_visits = _by_turns(openings.users, rng.permutation(later[is_mid_visit]), rng)
+        lots = self._lots
+        returns = _by_turns(openings.users, later[~is_mid_visit], lots)
+        mid_visits = later[is_mid_visit]
+        mid_visits_drawn = _by_turns(openings.users, mid_visits[np.argsort(lots[mid_visits])], lots)
         cases = []
         for opening in returns[: min(RETURNS_A_CUT, most)]:
             # The list is asked for at the cut or, for a later visit, some time during the break.
             left_at, asked_at = openings.times[opening - 1] if openings.places[opening] else 0, cut
             if left_at >= cut:
-                asked_at = 1 + rng.integers(left_at + self.visit_gap, openings.times[opening])
+                wait = openings.times[opening] - left_at - self.visit_gap
+                asked_at = openings.times[opening] - int(wait * (1_000 * lots[opening] % 1))
             cases.append(self._case(opening, asked_at, end, is_known, RETURN_FADING))
-        for opening in mid_visits[: min(MID_VISITS_A_CUT, most)]:
+        for opening in mid_visits_drawn[: min(MID_VISITS_A_CUT, most)]:
             asked_at = openings.times[opening]
             cases.append(self._case(opening, asked_at, end, is_known, MID_VISIT_FADING))
         return [case for case in cases if len(case.wanted)]
@@ -120,14 +131,15 @@ class Past:
             unseen_worths=worths[is_wanted, 0],
             worths=worths[is_wanted, 1],
             passed_over=shown,
+            lot=self._lots[opening] * 1e6 % 1,
         )
 
 
-def _by_turns(owners: Ints, events: Ints, rng: np.random.Generator) -> list[int]:
+def _by_turns(owners: Ints, events: Ints, lots: Floats) -> list[int]:
     """Every user's first of these, then every user's second, and so on: all count alike."""
     events = events[np.argsort(owners[events], kind="stable")]
     turns = np.arange(len(events)) - np.searchsorted(owners[events], owners[events])
-    return events[np.lexsort((rng.random(len(events)), turns))].tolist()
+    return events[np.lexsort((lots[events], turns))].tolist()
 
 
 @dataclass(frozen=True)
