@@ -7,8 +7,8 @@ from app.data.history import History
 from app.recommend.published import Published
 
 FREE_IMPRESSIONS, SINKING_POWER = 2, 2.0
-# A kind of item keeps (the share of it that the user has not rejected) ** this of its chance.
-KIND_POWER = 1.5
+# Everyone rejects a few of what they like, so a kind sinks only as the rejected come to outweigh it.
+KIND_POWER = 2
 BENEFIT_OF_DOUBT = 0.3  # as much likeness to something that they liked
 LATEST_LIKED = 200
 
@@ -32,4 +32,4 @@ def sink_rejected_kinds(scores: Floats, history: History, published: Published) 
         return content.clip(min=0) + published.neighbours.co_opening(items, len(catalogue))
 
     liked = likeness(np.setdiff1d(history.openings.items[-LATEST_LIKED:], rejected))
-    scores -= KIND_POWER * np.log1p(likeness(rejected) / (liked + BENEFIT_OF_DOUBT))
+    scores -= np.log1p((likeness(rejected) / (liked + BENEFIT_OF_DOUBT)) ** KIND_POWER)

@@ -27,7 +27,7 @@ EASE_FADINGS = (1, LASTING, LATELY)
 N_EASE_FEATURES = 2 * len(EASE_FADINGS) + 1
 # In this order: the crowd's traits, taste, likeness to what was passed over, rules and EASE.
 SIZES = (N_TRAITS, N_TASTE_FEATURES, 1, N_RULE_FEATURES, N_EASE_FEATURES)
-N_CONTEXTS = 7  # those of a situation, and the history's three leanings
+N_CONTEXTS = 8  # those of a situation, and the history's three leanings
 LEANING_ITEMS, LEANING_PRIOR_ITEMS = 100, 2
 LEAST_STRENGTH = 1e-3  # so that an item that was opened still counts as seen
 # A break's length counts in steps of this factor, so that a list seldom changes with the clock.
@@ -41,7 +41,7 @@ class Situation:
     items: Ints  # newest first, without those that they have rejected
     strengths: Floats  # what each one's weight and rating make of it; 1 on average
     passed_over: Ints  # shown, and not opened
-    context: Floats  # 1, whether a visit is under way, how long the break and the history are
+    context: Floats  # 1; a visit is under way; they are a stranger; the break; the history's length
 
     @property
     def is_mid_visit(self) -> bool:
@@ -68,16 +68,15 @@ class Situation:
         is_mid_visit = silence <= visit_gap
         days_away = np.clip(silence, times.HOUR, LONGEST_BREAK) / times.DAY
         steps = np.log(days_away) // np.log(BREAK_STEP)
+        away = 0 if is_mid_visit or len(keys) == 0 else steps / 5
+        length = np.log1p(len(keys)) / 4 - 0.6 if len(keys) else 0
         passed_over = history.passed_over[0]
         return cls(
             items=numbers[keys],
             strengths=strengths.clip(min=LEAST_STRENGTH),
             passed_over=numbers[passed_over[passed_over < len(numbers)]],
             # Each is scaled to run over about one unit, since their weights share one prior.
-            context=np.array(
-                [1, is_mid_visit, 0 if is_mid_visit else steps / 5, np.log1p(len(keys)) / 4 - 0.6],
-                np.float32,
-            ),
+            context=np.array([1, is_mid_visit, len(keys) == 0, away, length], np.float32),
         )
 
 

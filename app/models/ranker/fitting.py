@@ -14,8 +14,8 @@ from app.models.ranker.replay import Replay
 from app.models.ranker.wishes import calibrated, fit_to_wishes
 from app.models.softmax import Prior, fit_weights
 
-# By context. Whether a visit is under way changes much, and the others only shade the weights.
-PRIOR_PRECISIONS = np.append([15.0, 15.0], np.full(N_CONTEXTS - 2, 50.0))
+# By context. Being mid-visit or a stranger changes much, and the rest only shade the weights.
+PRIOR_PRECISIONS = np.append(np.full(3, 15.0), np.full(N_CONTEXTS - 3, 50.0))
 SHOWN_PRECISION = 300.0  # what is opened of what is shown is mostly chance
 LEAST_CASES_OF_SHOWING = 200
 # Likelihood is timid about what the history links to. Where tastes matter, more weight there costs

@@ -24,7 +24,7 @@ from app.models.ranker.wishes import Wishes
 
 CUTS, SHARE_AHEAD = (0.6, 0.7, 0.8, 0.9), 0.2  # of the log's events
 LEAST_EVENTS = 1_000
-RETURNS_A_CUT, MID_VISITS_A_CUT = 1_000, 400
+RETURNS_A_CUT, MID_VISITS_A_CUT = 1_300, 250
 MOST_SHARE_OF_EVENTS = 0.25  # for each kind of case; in a small log, more would repeat each other
 MOST_WANTED, MOST_AHEAD = 16, 200  # of a user's later openings: those that count, and those read
 # How much of its weight an opening keeps with each one before it: mid-visit, and after a break.
