@@ -7,7 +7,7 @@ from app.data.history import History
 from app.recommend.published import Published
 
 FREE_IMPRESSIONS, SINKING_POWER = 2, 2.0
-# Everyone rejects a few of what they like, so a kind sinks only as the rejected come to outweigh it.
+# Everyone rejects a few of what they like, so a kind sinks only as rejections outweigh the rest.
 KIND_POWER = 2
 BENEFIT_OF_DOUBT = 0.3  # as much likeness to something that they liked
 LATEST_LIKED = 200
