@@ -7,6 +7,7 @@ import numpy as np
 from app import times
 from app.arrays import Floats, Ints
 from app.data.catalogue import UNSET
+from app.data.history import History
 from app.data.users import UserState
 from app.models.trade_off.model import LIST_LENGTH
 from app.recommend.published import Published
@@ -22,9 +23,8 @@ def newcomers(published: Published, now: int) -> Ints:
     catalogue, neighbours = published.catalogue, published.neighbours
     recent = np.flatnonzero(catalogue.born_at > now - NEW_FOR)
     is_added = catalogue.created_at[recent] > neighbours.settled_at
-    keys = recent[
-        (is_added | (catalogue.published_at[recent] != UNSET)) & catalogue.is_described[recent]
-    ]
+    is_dated = catalogue.published_at[recent] != UNSET
+    keys = recent[(is_added | is_dated) & catalogue.is_described[recent]]
     is_new = neighbours.familiarity(len(catalogue))[keys] < 0.5
     return keys[is_new & (catalogue.born_at[keys] <= now)]
 
@@ -44,20 +44,22 @@ def make_room(
     if len(listed) < LIST_LENGTH or np.isin(listed, new_items).any():
         return
 
-    latest = user.history.openings.items[-LATEST_ITEMS:]
-    latest = np.setdiff1d(
-        latest[latest < len(catalogue)], published.rating_scale.rejected(user.history.opinions)
-    )
-    likeness = published.neighbours.by_content(catalogue, latest)
-    deviations = (likeness[new_items] - likeness.mean()) / (likeness.std() or 1)
-    is_suited = (likeness[new_items] > 0) & (
-        (deviations >= SUITED_DEVIATIONS) | (likeness.std() == 0)
-    )
-    is_suited &= ~np.isin(new_items, [*user.history.seen, *user.history.passed_over[0]])
-    if is_suited.any():
+    suited, deviations = _suited(user.history, published, new_items)
+    if len(suited):
         # Each user leans to other ones, so that new items share the room.
-        leanings = (new_items * rng.random() * 1_000) % 1
-        chosen = new_items[is_suited][
-            np.argmax((np.log1p(deviations.clip(min=0)) + leanings)[is_suited])
-        ]
+        leanings = (suited * rng.random() * 1_000) % 1
+        chosen = suited[np.argmax(np.log1p(deviations) + leanings)]
         scores[chosen] = np.nextafter(scores[listed[-1]], np.inf)
+
+
+def _suited(history: History, published: Published, new_items: Ints) -> tuple[Ints, Floats]:
+    """Those that are like the user's latest items and that they have not met, and how alike."""
+    catalogue, rejected = published.catalogue, published.rating_scale.rejected(history.opinions)
+    latest = np.setdiff1d(history.openings.items[-LATEST_ITEMS:], rejected)
+    likeness = published.neighbours.by_content(catalogue, latest[latest < len(catalogue)])
+    spread = likeness.std()
+    deviations = (likeness[new_items] - likeness.mean()) / (spread or 1)
+    stands_out = (deviations >= SUITED_DEVIATIONS) | (spread == 0)
+    is_met = np.isin(new_items, np.append(history.seen, history.passed_over[0]))
+    is_suited = (likeness[new_items] > 0) & stands_out & ~is_met
+    return new_items[is_suited], deviations[is_suited]

@@ -46,21 +46,11 @@ def return_times(name: str, corpus: Corpus) -> None:
 
 
 def lists(name: str, corpus: Corpus) -> None:
-    """As served before a transformer has been trained, and then with any that is published."""
+    """With the quick model for `next`. The default list has a part of its own."""
     visits = corpus.log.visits
-    earlier = corpus.before(split_time(visits, 0.8))
-    results = unseen_hits(
-        Fitted.of(earlier), visits, ("utility", "next", "balanced"), ListDefaults()
-    )
-    with_transformer = Fitted.of(earlier, with_transformer=True)
-    results["served"] = unseen_hits(with_transformer, visits, ["balanced"], ListDefaults())[
-        "balanced"
-    ]
-    shares = {key: result.hits.mean() for key, result in results.items()}
-    ratio = shares["served"] / max(shares["popular"], shares["trending"])
-    served = results["served"].lists
-    distinct = f"{len(set(served)):,} of {len(served):,}"
-    row(name, *(f"{share:.3f}" for share in shares.values()), f"{ratio:.2f}×", distinct)
+    fitted = Fitted.of(corpus.before(split_time(visits, 0.8)))
+    results = unseen_hits(fitted, visits, ("utility", "next"), ListDefaults())
+    row(name, *(f"{result.hits.mean():.3f}" for result in results.values()))
 
 
 def live_event(name: str, corpus: Corpus) -> None:
@@ -92,16 +82,7 @@ def run(options: Namespace) -> None:
             "week's visits expected / actual",
             "whole log's basis",
         ),
-        lists: (
-            "popular",
-            "trending",
-            "utility",
-            "next",
-            "balanced",
-            "with the transformer",
-            "ratio",
-            "distinct lists",
-        ),
+        lists: ("popular", "trending", "utility", "next"),
         live_event: ("one event today moves base rates by", "decays by", "forecasts by"),
     }
     for measure, columns in tables.items():

@@ -57,12 +57,14 @@ def test_the_report_finds_the_bait(bait):
     assert service.client.get("/report/items", params={"search": "%"}).json()["matches"] == 0
 
 
-def test_the_report_says_when_the_log_cannot_tell(service):
+def test_every_surface_says_the_same_when_the_log_cannot_tell(service, shell):
     shop(service)
     service.work()
     report = service.get("/report/items")
     assert (report["can_tell"], report["rows"][0]["utility"]) == (False, None)
     assert report["note"] == service.get("/status")["evidence"]["message"]
+    assert report["note"] in service.client.get("/").text
+    assert report["note"] in shell.run("evaluate")
 
 
 def test_explanations_add_up_to_the_score(start_service):

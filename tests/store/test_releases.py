@@ -108,3 +108,20 @@ def test_the_first_schemas_transformer_is_trained_anew_while_the_rest_serve(
     assert service.get("/status")["transformer"] is None
     assert service.work_on_transformer()
     assert service.get("/status")["transformer"] is not None
+
+
+def test_stored_impressions_and_dislikes_take_on_their_meaning(database_url, start_service):
+    frozen = read(FROZEN[0])
+    tables = frozen["tables"]
+    unposted = next(item for item in tables["items"] if not item["posted"])
+    key, [catalogue], [event, *_] = len(tables["items"]), tables["catalogue"], tables["events"]
+    tables["items"].append(unposted | {"key": key, "item_id": "banner"})
+    catalogue.update(item_count=key + 1, curated=False)
+    later = event | {"time": event["time"] + 10**13}
+    tables["events"].append(later | {"identity": 1, "item_key": key, "event_type": "impression"})
+    tables["events"].append(later | {"identity": 2, "item_key": 0, "event_type": "dislike"})
+    [user_id] = (user["user_id"] for user in tables["users"] if user["key"] == event["user_key"])
+    restore(database_url, "0001", frozen)
+    service = start_service()
+    assert set(service.ids("/recommend/stranger")) == {"0", "1", "2", "4"}
+    assert set(service.ids(f"/recommend/{user_id}")) == {"1", "2", "4"}

@@ -48,20 +48,17 @@ class Neighbours(Model):
         liked = liked_matrix(corpus.shared_log, len(corpus.catalogue))
         keys, audiences = np.unique(liked.indices, return_counts=True)
         offsets, places, cosines = nearest(liked[:, keys])
-        is_linked = np.diff(offsets) > 0
-        created = corpus.catalogue.created_at[keys[audiences >= AUDIENCE_PRIOR]]
+        is_linked, neighbours = np.diff(offsets) > 0, keys[places]
+        closest = neighbours[offsets[:-1][is_linked]]
+        created = np.sort(corpus.catalogue.created_at[keys[audiences >= AUDIENCE_PRIOR]])
         return cls(
             keys=keys,
             audiences=audiences,
             offsets=offsets,
-            neighbours=keys[places],
+            neighbours=neighbours,
             cosines=cosines,
-            vector_trust=trust_in_vectors(
-                corpus.catalogue, keys[is_linked], keys[places[offsets[:-1][is_linked]]]
-            ),
-            settled_at=int(np.quantile(created, SETTLED_SHARE, method="higher"))
-            if len(created)
-            else NEVER,
+            vector_trust=trust_in_vectors(corpus.catalogue, keys[is_linked], closest),
+            settled_at=int(created[int(SETTLED_SHARE * len(created))]) if len(created) else NEVER,
         )
 
     def scores(self, user: UserState, catalogue: Catalogue, models: Models) -> Floats | None:
@@ -82,9 +79,8 @@ class Neighbours(Model):
         """The sum of each item's cosines with these."""
         _, rows, _ = np.intersect1d(self.keys, items, assume_unique=True, return_indices=True)
         places, _ = take_runs(self.offsets, rows)
-        return np.bincount(self.neighbours[places], self.cosines[places], n_items).astype(
-            np.float32
-        )
+        sums = np.bincount(self.neighbours[places], self.cosines[places], n_items)
+        return sums.astype(np.float32)
 
     def by_content(self, catalogue: Catalogue, items: Ints) -> Floats:
         """Likewise, by text and vectors. Embeddings' cosines are seldom near 0, so are centred."""
