@@ -3,12 +3,12 @@
 import numpy as np
 
 from app import times
-from app.arrays import Bools, Floats, Ints, owners_of
+from app.arrays import Bools, Floats, Ints, first_times, owners_of
 from app.data import splits
 from app.data.log import Log
 from app.data.visits import Visits
 
-# An id is outsized if it has this many times the events of the busiest users, in all or in a day.
+# An outsized id has this many times the events, items or events in a day of the busiest users.
 # Those are the ones who come next after the top hundredth, or after the first in a small log.
 OUTSIZED_FACTOR, TOP_SHARE = 3, 0.01
 USUAL_IN_ALL, USUAL_IN_A_DAY = 500, 100  # so many never make an id outsized
@@ -30,10 +30,17 @@ def is_outsized(visits: Visits) -> Bools:  # (users,)
     by_day = np.diff(visits.item_offsets[np.append(firsts, len(days))])
     busiest_days = np.zeros(len(visits), np.int64)
     np.maximum.at(busiest_days, users[firsts], by_day)
-    totals = np.diff(visits.event_offsets)
-    return (totals > max(OUTSIZED_FACTOR * _after_the_top(totals), USUAL_IN_ALL)) | (
-        busiest_days > max(OUTSIZED_FACTOR * _after_the_top(busiest_days), USUAL_IN_A_DAY)
+    owners = owners_of(visits.event_offsets)
+    n_items = np.bincount(owners[first_times(owners, visits.items)], minlength=len(visits))
+    return (
+        _stands_out(np.diff(visits.event_offsets), USUAL_IN_ALL)
+        | _stands_out(n_items, USUAL_IN_ALL)
+        | _stands_out(busiest_days, USUAL_IN_A_DAY)
     )
+
+
+def _stands_out(counts: Ints, usual: int) -> Bools:
+    return counts > max(OUTSIZED_FACTOR * _after_the_top(counts), usual)
 
 
 def earliest_believed(visits: Visits) -> int:

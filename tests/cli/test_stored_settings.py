@@ -24,7 +24,7 @@ def pinged(start_service):
 
 
 def first_item(service):
-    return service.ids("/recommend/stranger", objective="next")[0]
+    return service.ids("/recommend/0", objective="next")[0]
 
 
 def fitted_visits(service):
