@@ -18,7 +18,7 @@ from app.models.returns.held_out import MOST_USERS, MOST_VISITS, TRAINING_SHARE,
 from app.models.returns.population import Estimator
 
 # In standard errors. A shortfall is allowed more, since true effects are fitted a little too large.
-CLEAR_GAIN, CLEAR_SHORTFALL = 2, 4
+CLEAR_GAIN, CLEAR_SHORTFALL = 2, 5
 # At random, one of two successive waits is typically 3 times the other. By a timetable it is 1.
 LEAST_WAIT_RATIO = 1.3
 
