@@ -31,7 +31,7 @@ class Events:
     items: Ints
     types: Ints  # as type_code() gives them
     weights: Floats  # the event's, or else its type's
-    opinions: Floats  # a rating, or DISLIKE or LIKE as in opinions.py; NaN for none
+    opinions: Floats  # a rating, -inf for a dislike, inf for a like, or NaN for none
 
     @classmethod
     def empty(cls) -> Self:

@@ -8,8 +8,8 @@ import numpy as np
 from app.arrays import Floats, Ints
 from app.data.events import Events
 
-# As ratings, they lie beyond either end of any scale.
-DISLIKE, LIKE = -np.inf, np.inf
+# As a rating, a like lies beyond the top of any scale, and a dislike (-inf) beyond the bottom.
+LIKE = np.inf
 # Verdicts run from -1 to 1, so these are the bottom and top thirds of the scale.
 CLEARLY_LOW, CLEARLY_HIGH = -0.34, 0.33
 # So that no one id stretches the scale, this share of the raters is passed over at either end.

@@ -16,7 +16,7 @@ from app.serving.service import Service
 from app.store.assignments import assign_by_hash
 from app.store.database import AnyRow
 from app.store.snapshot import Snapshot
-from app.store.users import circle_of, lock_existing, users_with_fits
+from app.store.users import circle_of, lock_existing, read_user, users_with_fits
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,9 @@ def similar(
     """None for an unknown item."""
     user = UserState()
     with service.reading() as (snapshot, connection):
-        if user_id is not None:
-            rows = list(
-                users_with_fits(connection, [user_id], snapshot.versions.generation).values()
-            )
-            for history in service.histories.read(
-                connection, rows, snapshot.recipe.visit_rules
-            ).values():
-                user = UserState(user_id, history=history)
+        if user_id is not None and (row := read_user(connection, user_id)):
+            histories = service.histories.read(connection, [row], snapshot.recipe.visit_rules)
+            user = UserState(user_id, history=histories[row.key])
     catalogue = snapshot.catalogue
     key = catalogue.key_of(item_id)
     if key is None or catalogue.deleted[key]:

@@ -28,7 +28,7 @@ AGE_TRAIT, RATING_TRAIT, OPEN_RATE_TRAIT = N_TRAITS - 5, N_TRAITS - 2, N_TRAITS 
 
 # EASE's cost grows with the cube of its items.
 EASE_POPULAR, EASE_TRENDING, EASE_PENALTY = 1_500, 500, 500.0
-EASE_ITEMS_A_USER, MOST_EASE_PAIRS = 300, 600_000  # the latest ones
+MOST_EASE_PAIRS = 600_000  # the latest ones
 
 
 @dataclass(frozen=True)
