@@ -15,6 +15,7 @@ x-system2: &system2
     SYSTEM2_OBJECTIVE:
     SYSTEM2_SESSIONS:
     SYSTEM2_EXPERIMENT:
+    SYSTEM2_HIT_BUDGET:
     SYSTEM2_UTILITY_WEIGHT:
     SYSTEM2_EXCLUDE_SEEN:
     SYSTEM2_LOG_LEVEL:
@@ -63,7 +64,8 @@ services:
   shards:
     <<: *system2
     profiles: [dask]
-    command: [dask, worker, "tcp://scheduler:8786", --nworkers, "2", --nthreads, "1"]
+    # Dask would allow each worker only one core's share of the memory.
+    command: [dask, worker, "tcp://scheduler:8786", --nworkers, "2", --nthreads, "1", --memory-limit, 8GB]
     healthcheck:
       disable: true  # Dask's nanny restarts its own workers
 

@@ -32,6 +32,16 @@ def distinct(values: Ints) -> Ints:
     return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
 
 
+def scattered(keys: Any) -> Any:
+    """A hash of integers, arrays or SQL columns, whose remainders are even whatever the keys.
+
+    Users' keys may rise in any steps, so their own remainders would not do for a sample.
+    """
+    prime = 2**31 - 1
+    mixed = keys % prime * 1_103_515_245 % prime
+    return mixed * mixed % prime
+
+
 def padded(values: NDArray[Any], length: int, blank: Any) -> NDArray[Any]:
     """A copy, filled out to the length."""
     return np.append(values, np.full(length - len(values), blank, values.dtype))

@@ -37,6 +37,8 @@ def main() -> None:
             row(name, "a worker dies or stalls", faults.takeover(database(4)))
             if postgres:
                 row(name, "the server crashes", faults.restart(database(5), postgres))
+            else:
+                row(name, "a backup under load", faults.backup(database(5)))
             row(name, "a full disk", faults.full_disk(name))
 
 

@@ -30,6 +30,8 @@ WRITES = {
         for day in range(6)
     ]
     + [
+        {"user_id": "erased", "item_id": 0, "event_id": "order-1"},
+        {"user_id": "bob", "item_id": 2, "timestamp": START, "event_id": "order-2"},
         {"user_id": "bob", "item_id": 0, "timestamp": START, "rating": 4.5},
         {"user_id": "bob", "item_id": 1, "timestamp": START, "event_type": "dislike"},
         {"user_id": "bob", "item_id": "shown", "timestamp": START, "event_type": "impression"},
@@ -58,6 +60,7 @@ def main() -> None:
             for model in ("returns", "next"):
                 call(service.client, "POST", f"/refit?wait=true&model={model}")
             replies = {path: call(service.client, "GET", path) for path in READS}
+            del replies["/status"]["problems"]  # they depend on the moment
         with closing(open_database(url)) as database, database.read() as connection:
             tables = {
                 name: [

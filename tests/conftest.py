@@ -1,5 +1,5 @@
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 
 import numpy as np
@@ -126,3 +126,15 @@ def service(start_service):
 @pytest.fixture
 def shell(database_url, tmp_path, monkeypatch, capsys):
     return Shell(database_url, tmp_path, monkeypatch, capsys)
+
+
+@pytest.fixture
+def sqlite_shell(tmp_path, monkeypatch, capsys):
+    return Shell(f"sqlite:///{tmp_path}/test.db", tmp_path, monkeypatch, capsys)
+
+
+@pytest.fixture
+def sqlite_service(tmp_path):
+    harness = Harness(f"sqlite:///{tmp_path}/test.db")
+    with closing(harness.database), harness.client:
+        yield harness

@@ -16,7 +16,8 @@ class Shell:
             patch.setattr("signal.signal", lambda *_: None)
             self._capsys.readouterr()
             cli.main([str(argument) for argument in arguments])
-        return self._capsys.readouterr().out
+        said, self.errors = self._capsys.readouterr()
+        return said
 
     def load(self, kind, content, *options, name="in.csv"):
         (self.folder / name).write_bytes(

@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.arrays import distinct, dot, first_times
+from app.arrays import distinct, dot, first_times, scattered
 
 
 @given(st.lists(st.integers(-5, 5) | st.integers(0, 2**60)))
@@ -25,3 +26,13 @@ def test_a_product_over_no_dimensions_is_zero():
         for shape, strides in (((3, 0), (4, 4)), ((0,), (0,)))
     )
     assert dot(vectors, direction).tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("step", [1, 2, 6, 48, 144, 2**20])
+def test_scattered_keys_have_even_remainders_whatever_their_step(step):
+    keys = 1 + step * np.arange(2_400)
+    for parts in (2, 3, 6):
+        assert np.bincount(scattered(keys) % parts) == pytest.approx(
+            [2_400 / parts] * parts, rel=0.2
+        )
+    assert scattered(keys).tolist() == [scattered(key) for key in keys.tolist()]

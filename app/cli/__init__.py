@@ -56,13 +56,17 @@ def parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="FIELD=NAME",
-        help="map a column; with no NAME, leave the field out",
+        help="map a column or a dotted path; repeat for a fallback; no NAME leaves the field out",
     )
     load.add_argument("--header", metavar="A,B,C", help="the columns of a file that has no header")
     load.add_argument("--separator", help="found from the header if it is , ; | :: or a tab")
     load.add_argument("--encoding", default="utf-8", help="such as cp1252 or utf-16")
     load.add_argument("--sheet", help="of a workbook")
     load.add_argument("--dates", choices=["day-first", "month-first", "unix", "excel"])
+    load.add_argument(
+        "--ids", choices=["keep", "whole"], help="take NULL and 100.0 as written, or 100.0 as 100"
+    )
+    load.add_argument("--list-separators", metavar="CHARACTERS", help="within a cell; usually |")
     load.add_argument("--skip-bad-rows", action="store_true", help="list them, and store the rest")
     load.add_argument(
         "--replace-vectors", action="store_true", help="swap all supplied vectors at once"
@@ -84,6 +88,9 @@ def parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "Score the models on a time split of the log. Changes nothing.")
     evaluate.add_argument("--json", action="store_true", dest="as_json", help="for programs")
     evaluate.add_argument("--html", type=Path, metavar="FILE", help="write a report with plots")
+
+    backup = command("backup", "Copy a SQLite database as of one moment, even while it is in use.")
+    backup.add_argument("file", type=Path)
 
     prune = command("prune", "Delete the events and arrivals from before a time.")
     prune.add_argument("--before", required=True, metavar="TIME", help="RFC 3339 or Unix seconds")

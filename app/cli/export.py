@@ -7,8 +7,6 @@ from itertools import count
 from pathlib import Path
 from typing import get_args
 
-from tqdm import tqdm
-
 from app.cli.start import start, unwind_on_sigterm
 from app.errors import OperatorError
 from app.files.columns import COLUMNS
@@ -16,6 +14,7 @@ from app.files.exporting import Row, as_record, export_rows, replacing
 from app.models.device import use_one_blas_thread
 from app.models.returns.model import ReturnsModel
 from app.models.returns.user_model import UserModel
+from app.progress import progress_bar
 from app.recommend.request import ListRequest, Objective
 from app.serving import lists
 from app.serving.lookups import model_reply
@@ -63,7 +62,7 @@ def _write(file: Path, kind: str, rows: Iterator[Row]) -> None:
     with closing(rows):  # type: ignore[type-var]
         numbers = count()
         counted = (row for row, _ in zip(rows, numbers, strict=False))
-        export_rows(file, kind, tqdm(counted, "writing", unit=" rows", leave=False))
+        export_rows(file, kind, progress_bar("writing", counted, unit=" rows"))
     print(f"Wrote {next(numbers):,} {kind} to {file}.")
 
 

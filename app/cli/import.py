@@ -5,10 +5,16 @@ from pathlib import Path
 
 from app.cli.start import start, unwind_on_sigterm
 from app.errors import OperatorError
-from app.files.columns import COLUMNS, REQUIRED, Matcher
+from app.files.checking import Spelling
+from app.files.columns import COLUMNS, REQUIRED
 from app.files.dates import Style
-from app.files.importing import import_file
+from app.files.ids import IdStyle
+from app.files.importing import Summary, import_file
+from app.files.matching import Matcher
 from app.files.sources import Reading
+from app.serving.problems import catalogue_warnings
+from app.store.items import catalogue_state
+from app.store.marks import has_marks
 
 MOST_TYPES_LISTED = 20
 
@@ -22,17 +28,12 @@ def run(
     encoding: str,
     sheet: str | None,
     dates: Style | None,
+    ids: IdStyle | None,
+    list_separators: str | None,
     skip_bad_rows: bool,
     replace_vectors: bool,
 ) -> None:
-    if any("=" not in pair for pair in column):
-        raise OperatorError("--column takes FIELD=NAME, or FIELD= to leave a field out")
-    chosen = {field: name for field, _, name in (pair.partition("=") for pair in column)}
-    for field, name in chosen.items():
-        if field not in COLUMNS[kind] or (not name and field in REQUIRED[kind]):
-            raise OperatorError(
-                f"--column takes FIELD=NAME, with a field from: {', '.join(COLUMNS[kind])}"
-            )
+    matcher = Matcher(kind, _chosen_names(kind, column))
     if replace_vectors and kind != "items":
         raise OperatorError("--replace-vectors is for `import items`")
     if not file.is_file():
@@ -42,19 +43,44 @@ def run(
     except LookupError:
         raise OperatorError(f"unknown encoding {encoding}") from None
     separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator)
-    reading = Reading(
-        Matcher(kind, chosen), encoding, separator, header.split(",") if header else None, sheet
-    )
+    reading = Reading(matcher, encoding, separator, header.split(",") if header else None, sheet)
+    spelling = Spelling(dates, ids, list_separators)
 
     unwind_on_sigterm(exit_code=143)
     settings, database = start()
-    summary = import_file(database, file, reading, dates, skip_bad_rows, replace_vectors)
+    with database.read() as connection:
+        was_curated = catalogue_state(connection).curated
+    summary = import_file(database, file, reading, spelling, skip_bad_rows, replace_vectors)
     with database.read() as connection:
         weights = settings.recipe(connection).visit_rules.event_weights
+        _report(kind, summary, weights, has_marks(connection))
+        if kind in ("events", "arrivals") or (kind == "items" and not was_curated):
+            for warning in catalogue_warnings(connection):
+                print(f"Warning: {warning}")
+
+
+def _chosen_names(kind: str, options: list[str]) -> dict[str, list[str]]:
+    chosen: dict[str, list[str]] = {}
+    for field, equals, name in (option.partition("=") for option in options):
+        if not equals:
+            raise OperatorError("--column takes FIELD=NAME, or FIELD= to leave a field out")
+        if field not in COLUMNS[kind] or (not name and field in REQUIRED[kind]):
+            raise OperatorError(
+                f"--column takes FIELD=NAME, with a field from: {', '.join(COLUMNS[kind])}"
+            )
+        chosen.setdefault(field, []).extend([name] if name else [])
+    return chosen
+
+
+def _report(kind: str, summary: Summary, weights: dict[str, float], has_erasures: bool) -> None:
     stored = summary.stored.total()
     left_out = f"{summary.rows - stored:,} duplicates, {summary.skipped:,} bad rows skipped"
     print(f"Stored {stored:,} {kind}; {left_out}.")
-    if summary.has_ratings and stored < summary.rows:
+    if summary.rows_without_item:
+        print(f"Passed over {summary.rows_without_item:,} rows that name no item.")
+    if stored < summary.rows and has_erasures and kind in ("events", "arrivals", "users"):
+        print("Rows from before their user's erasure count as duplicates.")
+    if stored < summary.rows and summary.has_ratings:
         print("Duplicates that were stored with no rating now have the file's.")
     if kind == "events":
         for event_type, count in summary.stored.most_common(MOST_TYPES_LISTED):

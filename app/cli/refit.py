@@ -5,11 +5,10 @@ import os
 import time
 from functools import partial
 
-from tqdm import tqdm
-
 from app.cli.start import abandoning_threads, start, unwind_on_sigterm
 from app.models.device import check_device
 from app.models.transformer.blending import Verdict
+from app.progress import progress_bar
 from app.store.jobs import claim, job_state
 from app.store.settings import stored_recipe
 from app.worker.executors import threads
@@ -26,7 +25,7 @@ def run(model: str) -> None:
     check_device(settings.device)  # or it would be recorded as the job's error
     settings.store_recipe(database)
     started = time.monotonic()
-    with tqdm(desc="waiting for the job", unit="") as bar:
+    with progress_bar("waiting for the job", unit="") as bar:
 
         def progress(stage: str, done: int, total: int) -> None:
             bar.total, bar.n = total, done

@@ -19,7 +19,9 @@ from app.cli.start import lower_priority, start, stop_with_parent, unwind_on_sig
 from app.errors import OperatorError
 from app.models.device import check_device, use_one_blas_thread
 from app.serving.service import Service
+from app.store.status import report_in
 from app.web.access import is_loopback
+from app.web.connections import IDLE_SECONDS, TimedConnection
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -39,6 +41,8 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
     _check_port(host, port)  # or a `serve` that cannot start would change a running one's settings
     settings.store_recipe(database)
     settings.store_list_defaults(database)
+    if not no_refit:
+        report_in(database)  # for the worker, which takes seconds to start
     database.close()
 
     with ExitStack() as stack:
@@ -54,6 +58,9 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
             host=host,
             port=port,
             workers=workers,
+            http=TimedConnection,
+            ws="none",
+            timeout_keep_alive=IDLE_SECONDS,
             access_log=False,
             log_config=None,
             log_level=settings.log_level,

@@ -16,6 +16,7 @@ from app.errors import OperatorError
 from app.models.device import choose_device
 from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import job_state, record_failure
+from app.store.status import report_in
 from app.worker.executors import OpenExecutor, dask_cluster, threads
 from app.worker.loop import work_once, work_until
 from app.worker.returns import ReturnsJob
@@ -44,8 +45,7 @@ def run(scheduler: str | None, heartbeat: Path | None, stores_recipe: bool = Tru
     if stores_recipe:
         settings.store_recipe(database)
     logger.info("worker started", extra={"device": device})
-    if heartbeat:
-        threading.Thread(target=_beat, args=(heartbeat, database), daemon=True).start()
+    threading.Thread(target=_beat, args=(heartbeat, database), daemon=True).start()
     threading.Thread(target=_start_trainings, args=(database,), daemon=True).start()
     work_until(threading.Event(), database, ReturnsJob(database, settings.device, open_executor))
 
@@ -83,9 +83,10 @@ def train_if_due(database: Database) -> None:
         time.sleep(RETRY_SECONDS)
 
 
-def _beat(file: Path, database: Database) -> None:
+def _beat(file: Path | None, database: Database) -> None:
     while True:
-        with suppress(*UNAVAILABLE), database.read() as connection:
-            job_state(connection, "returns")
-            file.touch()
+        with suppress(*UNAVAILABLE):
+            report_in(database)
+            if file:
+                file.touch()
         time.sleep(HEARTBEAT_SECONDS)

@@ -4,14 +4,15 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.arrays import Bools, Ints, padded
+from app.arrays import Bools, Ints, distinct, padded
 from app.data.openings import FirstOpenings
-from app.data.terms import Terms
+from app.data.terms import Terms, folded
 from app.data.vectors import LearnedVectors, Vectors
 
 NEVER = np.iinfo(np.int64).max
@@ -60,7 +61,8 @@ class Catalogue:
     created_at: Ints = field(default_factory=_no_integers)
     published_at: Ints = field(default_factory=_no_integers)
     expires_at: Ints = field(default_factory=_no_integers)
-    category_codes: dict[str, int] = field(default_factory=dict)
+    category_codes: dict[str, int] = field(default_factory=dict)  # by folded name
+    category_names: list[str] = field(default_factory=list)  # by code, as last spelled
     labels: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # item, category
     terms: Terms = field(default_factory=Terms)
     vectors: Vectors = field(default_factory=Vectors)
@@ -138,10 +140,17 @@ class Catalogue:
 
     def in_categories(self, categories: Sequence[str]) -> Bools:
         """Whether each item is in any of them."""
-        codes = [self.category_codes[name] for name in categories if name in self.category_codes]
+        codes = [self.category_codes.get(folded(name), -1) for name in categories]
         members = np.zeros(len(self), bool)
         members[self.labels[np.isin(self.labels[:, 1], codes), 0]] = True
         return members
+
+    @cached_property
+    def categories_in_use(self) -> dict[str, str]:
+        """Those of items that are not deleted, by folded name."""
+        codes = distinct(self.labels[~self.deleted[self.labels[:, 0]], 1])
+        names = (self.category_names[code] for code in codes.tolist())
+        return {folded(name): name for name in names}
 
     def with_learned_vectors(self, learned: LearnedVectors) -> Self:
         return replace(self, vectors=Vectors(self.vectors.supplied, learned))
@@ -160,11 +169,16 @@ class Catalogue:
             column[keys] = [blank if value is None else value for value in rows[name]]
             columns[name] = column
 
-        codes = dict(self.category_codes)
+        codes, spellings = dict(self.category_codes), dict(enumerate(self.category_names))
+        named = chain.from_iterable(filter(None, rows["categories"]))
+        code_of = {
+            name: codes.setdefault(folded(name), len(codes)) for name in dict.fromkeys(named)
+        }
+        spellings |= {code: name for name, code in code_of.items()}
         pairs = [
-            (key, codes.setdefault(name, len(codes)))
+            (key, code)
             for key, names in zip(rows["key"], rows["categories"], strict=True)
-            for name in names or ()
+            for code in dict.fromkeys(map(code_of.get, names or ()))
         ]
         labels = np.array(pairs, np.int64).reshape(-1, 2)
         other_labels = self.labels[~np.isin(self.labels[:, 0], keys)]
@@ -172,6 +186,7 @@ class Catalogue:
             self,
             id_order=self._id_order(n_items),
             category_codes=codes,
+            category_names=list(spellings.values()),
             labels=np.concatenate([other_labels, labels]),
             terms=self.terms.updated(keys, rows["title"], labels),
             vectors=replace(self.vectors, supplied=self.vectors.supplied.updated({}, n_items)),

@@ -5,9 +5,9 @@ import numpy as np
 from app.arrays import Ints
 
 LEAST_CIRCLE = 5  # in a smaller one, a list would show what one person did
-LARGEST_CIRCLE = 48
+CIRCLE_SIZE = 48  # on average, at most
 
 
 def circle_count(group_size: int | Ints) -> Ints:
-    """A large group is dealt into this many circles, by the remainder of each user's key."""
-    return np.maximum(-(-group_size // LARGEST_CIRCLE), 1)
+    """A large group is dealt into this many circles, by a hash of each user's key."""
+    return np.maximum(-(-group_size // CIRCLE_SIZE), 1)

@@ -34,6 +34,12 @@ ITEM_FIELDS = (
 HTTP_FIELDS = tuple(field for field in ITEM_FIELDS if field.over_http)
 
 
+def is_availability_alone(item: Item) -> bool:
+    """Such a row hides or shows one item, and says nothing of what the catalogue holds."""
+    named = item.keys() - {"item_id"}
+    return bool(named) and named <= {"available", "published_at", "expires_at"}
+
+
 def _row_type(item_fields: tuple[ItemField, ...]) -> Any:
     rules = {"item_id": Required[Id]} | {field.name: field.rule | None for field in item_fields}
     row: Any = TypedDict("Item", rules, total=False)  # type: ignore[misc]

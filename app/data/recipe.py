@@ -14,7 +14,15 @@ SessionKind = Literal["content", "time"]
 IMPRESSION = "impression"
 DISLIKE_TYPES = ("dislike", "thumbs_down", "downvote", "hate", "not_interested")
 LIKE_TYPES = ("like", "thumbs_up", "upvote", "love", "favourite", "favorite", "purchase")
-USUAL_WEIGHTS = {IMPRESSION: 0.0} | dict.fromkeys(DISLIKE_TYPES, -1.0)
+# As GA4 and Segment name what shows no interest in an item.
+NEUTRAL_TYPES = (
+    *("view_item_list", "view_promotion", "remove_from_cart", "refund"),
+    *("Product List Viewed", "Product List Filtered", "Product Removed", "Order Refunded"),
+    *("Order Cancelled", "Product Removed from Wishlist"),
+)
+USUAL_WEIGHTS = dict.fromkeys((IMPRESSION, *NEUTRAL_TYPES), 0.0) | dict.fromkeys(
+    DISLIKE_TYPES, -1.0
+)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,12 @@ MAX_ARRIVAL_ITEMS, MAX_BATCH_ITEMS = 10_000, 500_000
 MAX_WEIGHT = MAX_RATING = 1e9
 MAX_DURATION_SECONDS = 366 * 86_400
 
+# What databases, spreadsheets and scripts write where a value is missing. NA may well be an id.
+PLACEHOLDERS = frozenset(
+    {"NULL", "null", "\\N", "None", "nan", "NaN", "NaT", "<NA>", "#N/A", "undefined", "(not set)"}
+    | {"[object Object]"}
+)
+
 _STARTED_SECONDS = times.now() // times.SECOND
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")

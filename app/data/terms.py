@@ -18,8 +18,13 @@ _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
 _WORD = re.compile(r"[\w\u0900-\u0dff]{2,}")  # \w alone would split Indic words at their vowels
 
 
+def folded(text: str) -> str:
+    """The same whatever its case, and however its accents are encoded."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def words(title: str) -> list[str]:
-    text = unicodedata.normalize("NFKC", title).casefold()
+    text = folded(title)
     runs = _UNSPACED.findall(text)
     pairs = [run[start : start + 2] for run in runs for start in range(max(len(run) - 1, 1))]
     return _WORD.findall(_UNSPACED.sub(" ", text)) + pairs

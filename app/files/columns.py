@@ -1,13 +1,8 @@
-"""Which columns each kind of file has, and how a file's own names map to them."""
+"""Which columns each kind of file has."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from app.data.items import ITEM_FIELDS, ValueKind
-from app.errors import OperatorError
 
 Type = ValueKind | Literal["number", "integer"]
 
@@ -27,8 +22,9 @@ COLUMNS: dict[str, dict[str, Type]] = {
         "arm": "text",
         "assigned_at": "time",
         "experiment": "text",
+        "erased_at": "time",
     },
-    "erasures": {"user_mark": "text", "row_mark": "text"},
+    "erasures": {"user_mark": "text", "row_mark": "text", "erased_at": "time"},
     "models": {
         **{"user_id": "text", "impulse": "numbers", "utility": "numbers", "base_rate": "number"},
         **{"impulse_decay": "number", "utility_decay": "number", "utility_error": "number"},
@@ -47,66 +43,3 @@ REQUIRED = {
     "users": ("user_id",),
     "erasures": ("user_mark", "row_mark"),
 }
-_OTHER_NAMES = {
-    "user_id": ("user",),
-    "item_id": ("item",),
-    "timestamp": ("time", "date", "datetime", "ts"),
-    "categories": ("category", "genres"),
-    "vector": ("embedding",),
-    "group_id": ("group",),
-}
-
-
-def plain(name: object) -> str:
-    """`User ID`, `userId` and `user_id` are one name."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name or "")).casefold())
-
-
-@dataclass(frozen=True)
-class Matcher:
-    kind: str
-    chosen: dict[str, str]  # the caller's own names, by field; empty to leave one out
-
-    def places(self, header: Sequence[object]) -> dict[str, list[int]]:
-        """Every column that each field could be."""
-        names, found = [plain(name) for name in header], {}
-        taken = {plain(name) for name in self.chosen.values()}
-        for field in COLUMNS[self.kind]:
-            if self.chosen.get(field) == "":
-                continue
-            if field in self.chosen:
-                exact = [i for i, name in enumerate(header) if name == self.chosen[field]]
-                found[field] = exact or [
-                    i for i, n in enumerate(names) if n == plain(self.chosen[field])
-                ]
-                continue
-            for accepted in ((plain(field),), _OTHER_NAMES.get(field, ())):
-                found[field] = [i for i, n in enumerate(names) if n in accepted and n not in taken]
-                if found[field]:
-                    break
-        return {field: places for field, places in found.items() if places}
-
-    def missing(self, header: Sequence[object]) -> list[str]:
-        places = self.places(header)
-        return [
-            field
-            for field in dict.fromkeys([*REQUIRED[self.kind], *self.chosen])
-            if field not in places and self.chosen.get(field) != ""
-        ]
-
-    def time_of_day(self, header: Sequence[object]) -> int | None:
-        """The `time` column, if the timestamp is spread over it and a `date` column."""
-        places = {plain(header[place]): place for place in self.places(header).get("timestamp", [])}
-        return places["time"] if places.keys() == {"date", "time"} else None
-
-    def match(self, header: Sequence[object]) -> dict[str, int]:
-        places = self.places(header)
-        if self.time_of_day(header) is not None:
-            places["timestamp"].remove(self.time_of_day(header) or 0)
-        for field, candidates in places.items():
-            if len(candidates) > 1:
-                names = " and ".join(repr(header[place]) for place in candidates)
-                raise OperatorError(
-                    f"{names} could both be {field}: choose with --column {field}=NAME"
-                )
-        return {field: candidates[0] for field, candidates in places.items()}

@@ -43,24 +43,28 @@ def as_record(kind: str, row: Row) -> dict[str, Any]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def drafting(path: Path) -> Iterator[Path]:
     """A file that only its owner can read, and that appears at `path` whole or not at all."""
     try:
         with tempfile.TemporaryDirectory(dir=path.absolute().parent, prefix=".system2-") as folder:
             draft = Path(folder) / "draft"
             draft.touch(0o600)
-            with draft.open("wb") as raw:
-                with (
-                    gzip.GzipFile("", "wb", 4, raw)
-                    if file_format(path)[1]
-                    else nullcontext(raw) as file
-                ):
-                    yield file  # type: ignore[misc]
-                raw.flush()
-                os.fsync(raw.fileno())
+            yield draft
+            with draft.open("ab") as written:
+                os.fsync(written.fileno())
             draft.replace(path)
     except OSError as error:
         raise OperatorError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    with (
+        drafting(path) as draft,
+        draft.open("wb") as raw,
+        gzip.GzipFile("", "wb", 4, raw) if file_format(path)[1] else nullcontext(raw) as file,
+    ):
+        yield file  # type: ignore[misc]
 
 
 def export_rows(path: Path, kind: str, rows: Iterable[Row]) -> None:

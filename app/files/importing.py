@@ -14,22 +14,24 @@ from tqdm import tqdm
 
 from app.data.records import MAX_BATCH
 from app.errors import OperatorError
-from app.files.checking import Checker, Record
+from app.files.checking import Checker, Record, Spelling
 from app.files.columns import REQUIRED
-from app.files.dates import Style
 from app.files.sources import Reading
 from app.files.spool import Spool, weight_of
+from app.progress import progress_bar
 from app.store.database import WRITERS_TURN_SECONDS, Database
-from app.store.erasure import add_erasures
+from app.store.erasure import redo_erasures
 from app.store.ingest import record_arrivals, record_events
 from app.store.items import clear_vectors, supplied_dimensions, upsert_items
-from app.store.users import upsert_users
+from app.store.marks import add_marks
+from app.store.users import import_users
 
 
 @dataclass
 class Summary:
     rows: int = 0
     skipped: int = 0
+    rows_without_item: int = 0
     stored: Counter[str] = field(default_factory=Counter)  # by event type, or under ""
     has_ratings: bool = False
     ignored_columns: list[str] = field(default_factory=list)
@@ -39,7 +41,7 @@ def import_file(
     database: Database,
     path: Path,
     reading: Reading,
-    dates: Style | None = None,
+    spelling: Spelling,
     skip_bad_rows: bool = False,
     replace_vectors: bool = False,
 ) -> Summary:
@@ -56,12 +58,12 @@ def import_file(
             supplied_dimensions(connection) if kind == "items" and not replace_vectors else 0
         )
     with tempfile.TemporaryFile() as scratch:
-        checker = Checker(path, reading, dates, dimensions)
+        checker = Checker(path, reading, spelling, dimensions)
         spool = Spool(scratch, REQUIRED[kind][0])
         has_vectors = False
         try:
-            with tqdm(
-                total=path.stat().st_size, desc="checking", unit="B", unit_scale=True, leave=False
+            with progress_bar(
+                "checking", total=path.stat().st_size, unit="B", unit_scale=True
             ) as bar:
                 for batch in checker.batches(reject):
                     spool.add(batch)
@@ -69,19 +71,24 @@ def import_file(
                     summary.has_ratings |= any(row.get("rating") is not None for row in batch)
                     has_vectors |= replace_vectors and any(row.get("vector") for row in batch)
                     bar.update(checker.source.bytes_read - bar.n)
+            summary.rows_without_item = checker.source.rows_without_item
+            if summary.rows_without_item and not summary.rows + summary.skipped:
+                raise OperatorError(f"every row's item_id is missing{checker.hint('item_id')}")
             if replace_vectors and not has_vectors:
                 raise OperatorError("--replace-vectors was given, but no row has a vector")
         except (OperatorError, OSError, EOFError, zlib.error) as error:
             raise OperatorError(f"{path}: {error}. Nothing was stored.") from None
         summary.ignored_columns = list(checker.source.ignored)
 
-        batches = _batches(tqdm(spool.rows(), "storing", summary.rows, unit=" rows", leave=False))
+        batches = _batches(progress_bar("storing", spool.rows(), total=summary.rows, unit=" rows"))
         if replace_vectors:
             with database.write() as connection:
                 clear_vectors(connection)
                 for batch in batches:
                     summary.stored += _store(connection, kind, batch)
         for batch in batches:
+            if kind == "erasures":
+                redo_erasures(database, batch)
             with database.write() as connection:
                 summary.stored += _store(connection, kind, batch)
             time.sleep(WRITERS_TURN_SECONDS)
@@ -107,4 +114,4 @@ def _store(connection: Connection, kind: str, batch: list[Any]) -> Counter[str]:
         return Counter({"": sum(record_arrivals(connection, batch))})
     if kind == "items":
         return Counter({"": upsert_items(connection, batch)})
-    return Counter({"": (upsert_users if kind == "users" else add_erasures)(connection, batch)})
+    return Counter({"": (import_users if kind == "users" else add_marks)(connection, batch)})

@@ -1,22 +1,25 @@
 """Opens each file format as rows of cells, under the header that names the wanted columns."""
 
-import csv
 import gzip
 import io
-import json
-from collections.abc import Iterable, Iterator, Sequence
+import zipfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+from app.data.records import PLACEHOLDERS
 from app.errors import OperatorError
 from app.files.cells import unescape
-from app.files.columns import Matcher
+from app.files.columns import COLUMNS
+from app.files.lines import Unreadable, json_records, split_cells
+from app.files.matching import Header, Layout, Matcher
+from app.files.nested import Several, dig, one_for_each_item
 
 SEPARATORS = (",", "\t", ";", "::", "|")
 HEADER_WITHIN_ROWS = 200
-csv.field_size_limit(4 * 2**20)
+LEAST_EXPORTED_COLUMNS = 5
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,6 @@ class Reading:
     separator: str | None = None
     header: Sequence[str] | None = None  # for a file that has none
     sheet: str | None = None
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """Stands for a row that could not even be split into cells."""
-
-    cause: str
 
 
 Row = tuple[int, dict[str, Any] | Unreadable]  # its line, and its values by field
@@ -50,41 +46,81 @@ class Source:
     def __init__(self, path: Path, reading: Reading) -> None:
         self._path, self._reading, self._matcher = path, reading, reading.matcher
         self.ignored: dict[str, None] = {}
-        self.bytes_read = 0
+        self.bytes_read = self.rows_without_item = 0
+        self.is_own_export = False  # of the row being read; its ids are then as they were stored
+        self._is_analytics = False
 
     def rows(self) -> Iterator[Row]:
-        extension, gzipped = file_format(self._path)
-        readers = {".xlsx": self._workbook, ".parquet": self._parquet, ".json": self._json}
-        reader = (readers | dict.fromkeys((".jsonl", ".ndjson"), self._json)).get(
-            extension, self._delimited
-        )
         with self._path.open("rb") as raw:
             try:
-                for count, row in enumerate(reader(gzip.GzipFile(fileobj=raw) if gzipped else raw)):  # type: ignore[arg-type]
+                for count, row in enumerate(self._rows_of(self._path, raw)):
                     if count % 1024 == 0 and not raw.closed:
                         self.bytes_read = raw.tell()
-                    yield row
+                    if self._is_analytics or (
+                        type(row[1]) is dict and type(row[1].get("item_id")) is Several
+                    ):
+                        yield from self._events_in(*row)
+                    else:
+                        yield row
             except UnicodeError:
                 raise OperatorError(
                     f"the file is not {self._reading.encoding.removesuffix('-sig')} text: name its "
                     "encoding with --encoding, such as cp1252 or utf-16"
                 ) from None
 
-    def _delimited(self, file: IO[bytes]) -> Iterator[Row]:
-        lines = io.TextIOWrapper(file, self._reading.encoding, newline="")
+    def _events_in(self, line: int, values: dict[str, Any] | Unreadable) -> list[Row]:
+        """Analytics also log page views and the like, which are about no item."""
+        if isinstance(values, Unreadable):
+            return [(line, values)]
+        each = one_for_each_item(values) if type(values.get("item_id")) is Several else [values]
+        events: list[Row] = [(line, one) for one in each if _is_filled(one.get("item_id"))]
+        self.rows_without_item += not events
+        return events
+
+    def _rows_of(self, name: Path, file: Any) -> Iterator[Row]:
+        extension, gzipped = file_format(name)
+        readers = {".xlsx": self._workbook, ".parquet": self._parquet, ".zip": self._archive}
+        if extension in (".json", ".jsonl", ".ndjson"):
+            readers[extension] = lambda file: self._json(self._lines(file))
+        return readers.get(extension, self._text)(gzip.GzipFile(fileobj=file) if gzipped else file)  # type: ignore[arg-type]
+
+    def _lines(self, file: IO[bytes]) -> Iterator[str]:
+        return io.TextIOWrapper(file, self._reading.encoding, newline="")
+
+    def _archive(self, file: IO[bytes]) -> Iterator[Row]:
+        try:
+            archive = zipfile.ZipFile(file)
+            for member in archive.infolist():
+                name = Path(member.filename)
+                if not member.is_dir() and name.name[0] != "." and file_format(name)[0] != ".zip":
+                    yield from self._rows_of(name, archive.open(member))
+        except (zipfile.BadZipFile, RuntimeError) as error:
+            raise OperatorError(f"cannot read the archive: {error}") from None
+
+    def _text(self, file: IO[bytes]) -> Iterator[Row]:
+        lines = self._lines(file)
         start = list(islice(lines, HEADER_WITHIN_ROWS))
-        if any("\0" in line for line in start[:1]):
+        first, second, *_ = *start[:2], "", ""
+        if "\0" in first:
             raise UnicodeError
+        if first.startswith('{"'):  # analytics tools give their JSON Lines no extension
+            return self._json(chain(start, lines))
         separators = [self._reading.separator] if self._reading.separator else SEPARATORS
-        separator = max(separators, key=lambda mark: self._fit(list(_split(start, mark))))
-        return self._table(_split(chain(start, lines), separator), cleans=True)
+        separator = max(separators, key=lambda mark: self._fit(list(split_cells(start, mark))))
+        self.is_own_export = (
+            self._has_own_names(first.strip().split(separator)) and second[:1] == '"'
+        )
+        return self._table(split_cells(chain(start, lines), separator))
+
+    def _has_own_names(self, header: Header, least: int = LEAST_EXPORTED_COLUMNS) -> bool:
+        return len(header) >= least and set(header) <= COLUMNS[self._matcher.kind].keys()
 
     def _fit(self, rows: list[tuple[int, Any]]) -> tuple[int, int]:
         """How well one way of splitting the first rows shows the header, or else the given one."""
         split = [cells for _, cells in rows if isinstance(cells, list)]
         if self._reading.header:
             return sum(len(cells) == len(self._reading.header) for cells in split), 0
-        found = max((len(self._matcher.places(cells)) for cells in split), default=0)
+        found = max((len(self._matcher.found(cells)) for cells in split), default=0)
         return found, sum(len(cells) > 1 for cells in split)
 
     def _workbook(self, file: IO[bytes]) -> Iterator[Row]:
@@ -106,49 +142,37 @@ class Source:
         if len(fitting) > 1:
             raise OperatorError(f"the sheets {', '.join(fitting)} all fit: choose one with --sheet")
         rows = sheets[(fitting or names)[0]].to_python(skip_empty_area=False)
-        return self._table(enumerate(rows, 1), cleans=True)
+        return self._table(enumerate(rows, 1))
 
     def _parquet(self, file: IO[bytes]) -> Iterator[Row]:
-        import pyarrow
-        import pyarrow.parquet
+        import pyarrow  # slow to import
 
-        def values(column: Any) -> list[Any]:
-            if pyarrow.types.is_timestamp(column.type):  # Python has no nanoseconds
-                column = column.cast(pyarrow.timestamp("us", column.type.tz), safe=False)
-            return column.to_pylist()
+        from app.files.parquet import ParquetTable
 
         try:
-            table = pyarrow.parquet.ParquetFile(file)
-            batches = (
-                zip(*map(values, batch.columns), strict=True) for batch in table.iter_batches(1_000)
-            )
-            rows = chain([table.schema_arrow.names], chain.from_iterable(batches))
-            yield from self._table(enumerate(rows), cleans=False)
+            table = ParquetTable(file)
+            self._require(table.header)
+            layout = self._layout(table.header)
+            self.is_own_export = self._has_own_names(table.header)
+            for line, cells in enumerate(table.rows(layout), 1):
+                values = _pick(cells, layout)
+                yield line, {field: value for field, value in values.items() if value is not None}
         except pyarrow.ArrowException as error:
             raise OperatorError(f"cannot read the Parquet file: {error}") from None
 
-    def _table(self, rows: Iterator[tuple[int, Any]], cleans: bool) -> Iterator[Row]:
+    def _table(self, rows: Iterator[tuple[int, Any]]) -> Iterator[Row]:
         header = list(self._reading.header or self._find_header(rows))
         self._require(header)
-        places, width = list(self._match(header).items()), len(header)
-        clock = self._matcher.time_of_day(header)
+        layout, width = self._layout(header), len(header)
         for line, cells in rows:
             if isinstance(cells, Unreadable):
                 yield line, cells
             elif _is_ragged(cells, width):
                 yield line, Unreadable(f"has {len(cells)} cell(s) under {width} column names")
             elif cells != header:  # files that were joined together repeat it
-                values = {}
-                for field, place in places:
-                    value = cells[place] if place < len(cells) else None
-                    if cleans and type(value) is str:
-                        value = unescape(value)
-                    if value is not None and value != "":
-                        values[field] = value
-                if clock is not None and "timestamp" in values and clock < len(cells):
-                    values["timestamp"] = f"{values['timestamp']} {cells[clock] or ''}".strip()
-                if values or any(str(cell or "").strip() for cell in cells):
-                    yield line, values
+                cells = [unescape(cell) if type(cell) is str else cell for cell in cells]
+                if any(cell != "" for cell in cells):
+                    yield line, _pick(cells + [""] * (width - len(cells)), layout)
 
     def _find_header(self, rows: Iterator[tuple[int, Any]]) -> Sequence[Any]:
         """The first row that names every required column; failing that, the nearest to it."""
@@ -160,7 +184,7 @@ class Source:
                 seen += [cells] * any(cells)
         if not seen:
             raise OperatorError("the file is empty")
-        return max(seen, key=lambda cells: (len(self._matcher.places(cells)), len(cells)))
+        return max(seen, key=lambda cells: (len(self._matcher.found(cells)), len(cells)))
 
     def _require(self, header: Sequence[Any]) -> None:
         if missing := self._matcher.missing(header):
@@ -170,18 +194,18 @@ class Source:
                 f"{missing[0]}=NAME or, if the file has no header, list its columns with --header"
             )
 
-    def _match(self, header: Sequence[Any]) -> dict[str, int]:
-        places = self._matcher.match(header)
-        used = {*places.values(), self._matcher.time_of_day(header)}
-        unused = (name for place, name in enumerate(header) if place not in used)
-        self.ignored |= dict.fromkeys(
-            str(name).strip() for name in unused if str(name or "").strip()
+    def _layout(self, header: Header) -> Layout:
+        layout = self._matcher.layout(header)
+        unused = (
+            str(name or "").strip() for i, name in enumerate(header) if i not in layout.columns
         )
-        return places
+        self.ignored |= dict.fromkeys(filter(None, unused))
+        self._is_analytics |= layout.is_analytics
+        return layout
 
-    def _json(self, file: IO[bytes]) -> Iterator[Row]:
-        layouts: dict[tuple[str, ...], dict[str, str]] = {}
-        for line, record in _json_records(io.TextIOWrapper(file, self._reading.encoding)):
+    def _json(self, lines: Iterator[str]) -> Iterator[Row]:
+        layouts: dict[tuple[str, ...], tuple[Layout, bool]] = {}
+        for line, record in json_records(lines):
             if not isinstance(record, dict):
                 yield (
                     line,
@@ -189,13 +213,30 @@ class Source:
                 )
                 continue
             if (keys := tuple(record)) not in layouts:
-                if self._matcher.time_of_day(keys) is not None:
-                    raise OperatorError("choose between date and time with --column timestamp=NAME")
-                layouts[keys] = {field: keys[place] for field, place in self._match(keys).items()}
-            yield (
-                line,
-                {field: record[key] for field, key in layouts[keys].items() if record[key] != ""},
-            )
+                layouts[keys] = self._layout(keys), self._has_own_names(keys, least=1)
+            layout, has_own_names = layouts[keys]
+            self.is_own_export = has_own_names and str(record.get("timestamp", "Z"))[-1:] == "Z"
+            yield line, _pick(list(record.values()), layout)
+
+
+def _is_filled(value: Any) -> bool:
+    if type(value) is str:
+        return value != "" and value not in PLACEHOLDERS
+    return any(map(_is_filled, value)) if type(value) is Several else value is not None
+
+
+def _pick(cells: Sequence[Any], layout: Layout) -> dict[str, Any]:
+    values = {}
+    for field, places in layout.places.items():
+        for place in places:
+            value = dig(cells[place.column], place.path) if place.path else cells[place.column]
+            if len(places) == 1 or _is_filled(value):
+                break
+        if value != "" and (value is not None or not place.path):  # a null clears, so it is kept
+            values[field] = value
+    if layout.time_of_day is not None and values.get("timestamp"):
+        values["timestamp"] = f"{values['timestamp']} {cells[layout.time_of_day] or ''}".strip()
+    return values
 
 
 def _is_ragged(cells: Sequence[Any], width: int) -> bool:
@@ -203,35 +244,3 @@ def _is_ragged(cells: Sequence[Any], width: int) -> bool:
     if len(cells) == width:
         return False
     return any(str(cell).strip() for cell in (cells if len(cells) == 1 else cells[width:]))
-
-
-def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str] | Unreadable]]:
-    if len(separator) > 1:
-        yield from ((n, line.rstrip("\r\n").split(separator)) for n, line in enumerate(lines, 1))
-        return
-    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-    while True:
-        line = reader.line_num + 1
-        try:
-            yield line, next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            span = (
-                f" and swallows the lines up to {reader.line_num}" if reader.line_num > line else ""
-            )
-            yield line, Unreadable(f"has a stray quote{span} ({error})")
-
-
-def _json_records(text: IO[str]) -> Iterator[tuple[int, Any]]:
-    """One for each line, or for each element if the file is one array."""
-    lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-    for count, (number, line) in enumerate(lines):
-        is_array = count == 0 and line.lstrip().startswith("[")
-        try:
-            record = json.loads(line + text.read() if is_array else line)
-        except UnicodeError:
-            raise
-        except (ValueError, RecursionError) as error:
-            record, is_array = Unreadable(f"is not JSON ({error})"), False
-        yield from enumerate(record, 1) if is_array else [(number, record)]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from app.arrays import scattered
 from app.data.catalogue import Catalogue
 from app.data.influence import shared_part
 from app.data.log import Log
@@ -22,8 +23,8 @@ class Corpus:
     recipe: Recipe = field(default_factory=Recipe)
     groups: dict[int, int] = field(default_factory=dict)  # by user key: a number for each group
     device: str | None = None  # as SYSTEM2_DEVICE names it
-    # A sampled log leans towards the users who were active last. Those whose key is a multiple of
-    # this were taken whatever they did.
+    # A sampled log leans towards the users who were active last. Those whose scattered key is a
+    # multiple of this were taken whatever they did.
     typical_key_step: int = 1
     progress: Callable[[int, int], None] | None = None  # a long fit's steps so far, and at most
 
@@ -41,7 +42,7 @@ class Corpus:
         visits = self.shared_log.visits
         if self.typical_key_step == 1:
             return visits
-        return visits.take(np.flatnonzero(visits.user_keys % self.typical_key_step == 0))
+        return visits.take(np.flatnonzero(scattered(visits.user_keys) % self.typical_key_step == 0))
 
     @cached_property
     def items(self) -> Descriptions:

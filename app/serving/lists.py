@@ -8,10 +8,11 @@ from sqlalchemy import Connection
 from app import times
 from app.data.users import UserState
 from app.models.transformer.model import Transformer
-from app.recommend.pipeline import ScoredItem, UserList, make_lists, similar_items
+from app.recommend.mistakes import request_warnings
+from app.recommend.pipeline import UserList, make_lists, similar_items
 from app.recommend.published import Published, may_need_popularity
 from app.recommend.request import NEXT_ITEM_OBJECTIVES, ListRequest
-from app.serving.replies import Ranking, Recommendation, moment
+from app.serving.replies import ItemList, Ranking, Recommendation, moment, warned
 from app.serving.service import Service
 from app.store.assignments import assign_by_hash
 from app.store.database import AnyRow
@@ -24,10 +25,11 @@ class _Made:
     user_id: str
     made: UserList
     fitted_at: int | None
+    warnings: list[str]
 
     def reply(self) -> Recommendation:
         made = self.made
-        return {
+        reply: Recommendation = {
             "user_id": self.user_id,
             "objective": made.choice.objective,
             "source": made.source,
@@ -37,6 +39,7 @@ class _Made:
             "fitted_at": None if made.source == "popular" else moment(self.fitted_at),
             "items": made.items,
         }
+        return warned(reply, self.warnings)
 
 
 def recommend(service: Service, user_id: str, request: ListRequest) -> Recommendation:
@@ -65,7 +68,7 @@ def preview(service: Service, user_id: str, request: ListRequest) -> Recommendat
 
 def similar(
     service: Service, item_id: str, user_id: str | None, request: ListRequest
-) -> list[ScoredItem] | None:
+) -> ItemList | None:
     """None for an unknown item."""
     user = UserState()
     with service.reading() as (snapshot, connection):
@@ -78,7 +81,8 @@ def similar(
         return None
     if request.exclude_seen is None:
         request = replace(request, exclude_seen=service.defaults.exclude_seen)
-    return similar_items(Published(catalogue, snapshot.models), key, user, request, times.now())
+    items = similar_items(Published(catalogue, snapshot.models), key, user, request, times.now())
+    return warned(ItemList(items=items), request_warnings(catalogue, request))
 
 
 def _make(service: Service, user_ids: Sequence[str], request: ListRequest) -> list[_Made]:
@@ -91,9 +95,12 @@ def _make(service: Service, user_ids: Sequence[str], request: ListRequest) -> li
     published = Published(snapshot.catalogue, snapshot.models, popularity)
     users = [states.get(user_id) or UserState(user_id) for user_id in user_ids]
     lists = make_lists(published, users, request, service.defaults, times.now())
+    warnings = request_warnings(snapshot.catalogue, request)
     published_at = snapshot.generation.published_at if snapshot.generation else None
     return [
-        _Made(user.user_id, made, rows[user.user_id].fitted_at if user.fit else published_at)
+        _Made(
+            user.user_id, made, rows[user.user_id].fitted_at if user.fit else published_at, warnings
+        )
         for user, made in zip(users, lists, strict=True)
     ]
 

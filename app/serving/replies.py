@@ -1,6 +1,6 @@
 """The shapes of the service's answers."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -20,7 +20,20 @@ def moment(instant: int | None) -> str | None:
     return None if instant is None else times.to_text(instant)
 
 
-class Written(TypedDict):
+class Warned(TypedDict):
+    warnings: NotRequired[list[str]]
+
+
+W = TypeVar("W", bound=Warned)
+
+
+def warned(reply: W, warnings: list[str]) -> W:
+    if warnings:
+        reply["warnings"] = warnings
+    return reply
+
+
+class Written(Warned):
     stored: int
     duplicates: int
 
@@ -29,7 +42,7 @@ class Deleted(TypedDict):
     deleted: bool
 
 
-class ItemList(TypedDict):
+class ItemList(Warned):
     items: list[ScoredItem]
 
 
@@ -127,7 +140,25 @@ class RatingScaleReply(TypedDict):
     low_below: float
 
 
+ProblemCode = Literal[
+    "read_only",
+    "no_worker",
+    "fits_failing",
+    "fits_behind",
+    "unlisted_items",
+    "dominant_user",
+    "old_events",
+    "narrow_encoding",
+]
+
+
+class Problem(TypedDict):
+    code: ProblemCode
+    message: str
+
+
 class Status(TypedDict):
+    problems: list[Problem]
     users: int
     items: int
     unlisted_items: int

@@ -113,7 +113,7 @@ def _find_items(
 def _find_categories(
     connection: Connection, catalogue: Catalogue, listed: Bools, contents: Floats, search: str
 ) -> Matches:
-    labels, names = catalogue.labels[listed[catalogue.labels[:, 0]]], list(catalogue.category_codes)
+    labels, names = catalogue.labels[listed[catalogue.labels[:, 0]]], catalogue.category_names
     contents, sizes = category_contents(labels, contents, len(names))
     found = (code for code in np.flatnonzero(sizes) if search.casefold() in names[code].casefold())
     codes = np.array(sorted(found, key=names.__getitem__), np.int64)

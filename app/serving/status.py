@@ -6,6 +6,7 @@ from app import times
 from app.analysis.figures import Figures
 from app.models.ranker.model import Ranker
 from app.models.returns.model import ReturnsModel
+from app.serving.problems import find_problems
 from app.serving.replies import (
     DayForecast,
     EvidenceReply,
@@ -32,6 +33,7 @@ def status_reply(service: Service) -> Status:
         job, training = job_state(connection, "returns"), job_state(connection, "next")
     returns = snapshot.models.get(ReturnsModel)
     return {
+        "problems": find_problems(service.database, counted),
         "users": counted.users,
         "items": counted.items,
         "unlisted_items": counted.unlisted_items,

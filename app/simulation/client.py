@@ -6,12 +6,12 @@ from typing import Any
 
 import httpx
 import numpy as np
-from tqdm import tqdm
 
 from app import times
 from app.arrays import Floats, Ints
 from app.errors import OperatorError
 from app.models.item_vectors.topics import topic_centres
+from app.progress import progress_bar
 from app.simulation.play import Traffic, play
 from app.simulation.worlds import World, make_world
 
@@ -124,7 +124,7 @@ def arrival_rows(trial: Trial, traffic: Traffic, first_user: int = 0) -> list[di
 def post_rows(
     client: httpx.Client, kind: str, rows: list[dict[str, Any]], quiet: bool = False
 ) -> None:
-    with tqdm(total=len(rows), desc=f"sending {kind}", unit="", disable=quiet) as bar:
+    with progress_bar(f"sending {kind}", quiet=quiet, total=len(rows), unit="") as bar:
         for start in range(0, len(rows), BATCH):
             call(client, "POST", f"/{kind}", json=(batch := rows[start : start + BATCH]))
             bar.update(len(batch))
@@ -141,7 +141,7 @@ def _findings(client: httpx.Client, trial: Trial, world: World, traffic: Traffic
     users = np.unique(traffic.users)[:MOST_USERS_CHECKED]
     models, basis = [], ""
     lists: dict[str, list[list[int]]] = {objective: [] for objective in COMPARED}
-    for user in tqdm(users.tolist(), desc="reading lists", unit=" users"):
+    for user in progress_bar("reading lists", users.tolist(), unit=" users"):
         models.append(call(client, "GET", f"/users/{trial.user_id(user)}")["model"])
         for objective in COMPARED:
             items, basis = top_ten(client, trial, user, objective=objective)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import httpx
 import numpy as np
-from tqdm import tqdm
 
 from app import times
 from app.arrays import Floats, Ints
+from app.progress import progress_bar
 from app.simulation.client import Trial, arrival_rows, call, post_catalogue, post_rows, top_ten
 from app.simulation.play import Player
 from app.simulation.worlds import World
@@ -64,7 +64,7 @@ def run_loop(
     post_rows(client, "users", members, quiet=True)
     players = [Player(world, trial.days, stream) for stream in rng.spawn(len(policies))]
     rounds: list[list[tuple[int, float]]] = [[] for _ in policies]
-    for number in tqdm(range(ROUNDS), desc="closed loop", unit=" rounds"):
+    for number in progress_bar("closed loop", range(ROUNDS), unit=" rounds"):
         rows = []
         for arm, (policy, player) in enumerate(zip(policies, players, strict=True)):
             offers = _lists(client, trial, arm, policy, rng) if number >= FREE_ROUNDS else None

@@ -24,7 +24,8 @@ from sqlalchemy import (
     select,
 )
 
-_SQLITE_MAX_PARAMETERS = 32_766
+# The driver keeps each statement that it has compiled, and every length of batch is another one.
+_SQLITE_ROWS_A_STATEMENT = 200
 _MIGRATION_LOCK = 0x53797332
 
 
@@ -71,17 +72,15 @@ def plain_rows(connection: Connection, query: Executable, **parameters: Any) -> 
         return list(result.cursor.fetchall())
 
 
-def joined_columns(
-    connection: Connection, rows: Select[*tuple[Any, ...]], *order: ColumnElement[Any]
-) -> Executable:
+def joined_columns(connection: Connection, rows: Select[*tuple[Any, ...]]) -> Executable:
     """One row, with each column as one value: numbers between commas, names as lines, bytes joined.
 
     That is several times faster to read than the rows, and other threads can run meanwhile.
-    `order` must be the primary key or the order of a subquery, which SQLite follows unasked.
+    The columns line up with each other, but the rows come in no promised order.
     """
     if _is_sqlite(connection):
         return rows.with_only_columns(*map(_group_concat, rows.selected_columns))
-    return select(*map(_string_agg, rows.order_by(*order).subquery().c))
+    return select(*map(_string_agg, rows.subquery().c))
 
 
 def _group_concat(column: ColumnElement[Any]) -> ColumnElement[Any]:
@@ -127,7 +126,7 @@ def insert_rows(
     rows: Sequence[Sequence[Any]],
     tail: str = "",
 ) -> list[Any]:
-    """Insert rows in order, in as few statements as possible. `tail` may hold ON CONFLICT and
+    """Insert rows in order, many to a statement. `tail` may hold ON CONFLICT and
     RETURNING. Values go straight to the driver: SQLAlchemy's work per row would double the time.
     """
     # The drivers bind None slowly, so a column with no values is written as a plain NULL.
@@ -143,7 +142,7 @@ def insert_rows(
     statements: list[tuple[str, tuple[Any, ...]]] = []
     if rows and _is_sqlite(connection):
         marks = f"({','.join('?' * len(filled))}{nulls})"
-        step = _SQLITE_MAX_PARAMETERS // len(filled)
+        step = _SQLITE_ROWS_A_STATEMENT
         for start in range(0, len(rows), step):
             part = [column[start : start + step] for column in filled.values()]
             # Any failure ends the transaction, so SQLite need keep no copy to undo the statement.

@@ -2,12 +2,14 @@
 
 import struct
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, Select, select
 
-from app.store.items import item_values
+from app.store.items import catalogue_state, item_values
+from app.store.marks import erasure_times
 from app.store.tables import arrivals, erasures, events, items, users
 from app.store.users import fit_columns
 
@@ -58,24 +60,25 @@ def dump_arrivals(connection: Connection, user_id: str | None) -> Rows:
 def dump_items(connection: Connection, _: None) -> Rows:
     """Items that only events have named are left out: posting them would change the catalogue."""
     query = select(items).where(items.c.posted | items.c.deleted).order_by(items.c.item_id)
+    curated = catalogue_state(connection).curated
     for row in _stream(connection, query):
         stored = dict(zip(items.c.keys(), row, strict=True))
+        if not curated and not stored["deleted"]:  # or the import would close an open catalogue
+            stored["deleted"] = None
         yield stored["item_id"], *item_values(stored).values()
 
 
 def dump_users(connection: Connection, user_id: str | None) -> Rows:
-    return _stream(
-        connection,
-        select(*users.c["user_id", "group_id", "arm", "assigned_at", "experiment"]).order_by(
-            users.c.user_id
-        ),
-        user_id,
-    )
+    query = select(*users.c["user_id", "group_id", "arm", "assigned_at", "experiment"])
+    rows = _stream(connection, query.order_by(users.c.user_id), user_id)
+    while batch := list(islice(rows, 2_000)):
+        erased_at = erasure_times(connection, [row[0] for row in batch])
+        yield from ((*row, erased_at.get(row[0])) for row in batch)
 
 
 def dump_erasures(connection: Connection, _: None) -> Rows:
-    rows = _stream(connection, select(erasures).order_by(*erasures.c))
-    return (tuple(mark.to_bytes(8, signed=True).hex() for mark in row) for row in rows)
+    for *marks, moment in _stream(connection, select(erasures).order_by(*erasures.primary_key)):
+        yield *(mark.to_bytes(8, signed=True).hex() for mark in marks), moment
 
 
 def dump_fits(connection: Connection, generation: int, user_id: str | None) -> Rows:

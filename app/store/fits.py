@@ -75,8 +75,9 @@ def _roster(
     }
     query = select(*columns.values())
     page = query.where(condition, users.c.key > after).order_by(users.c.key).limit(limit).subquery()
-    [joined] = plain_rows(connection, joined_columns(connection, select(page), page.c.key))
-    return Roster(**dict(zip(columns, map(split_numbers, joined), strict=True)))
+    [joined] = plain_rows(connection, joined_columns(connection, select(page)))
+    roster = Roster(**dict(zip(columns, map(split_numbers, joined), strict=True)))
+    return roster.take(np.argsort(roster.keys))
 
 
 def active_users(connection: Connection) -> Roster:
@@ -100,7 +101,7 @@ def pending_rows(connection: Connection) -> int:
 def _fits_query(connection: Connection) -> Executable:
     chosen = among(connection, fits.c.user_key, "keys"), fits.c.generation == bindparam("served")
     rows = select(*fits.c[Fit._fields]).where(*chosen, fits.c.model.is_not(None))
-    return joined_columns(connection, rows, fits.c.user_key)
+    return joined_columns(connection, rows)
 
 
 def read_fits(connection: Connection, generation: int, user_keys: list[int]) -> list[Fit]:

@@ -13,15 +13,17 @@ def _hash(text: str) -> int:
 
 
 def of_event(event_id: str | None, time: int | None, item_id: str, event_type: str | None) -> int:
-    return _hash(event_id or f"{time}\0{item_id}\0{event_type or ''}")
+    if event_id:  # the lines of one order share theirs
+        return _hash(f"{event_id}\0{item_id}")
+    return _hash(f"{time}\0{item_id}\0{event_type or ''}")
 
 
 def of_arrival(event_id: str | None, time: int | None, item_ids: Iterable[str]) -> int:
     return _hash(event_id or f"{time}\0" + "\0".join(sorted(set(item_ids))))
 
 
-def of_user(user_id: str) -> int:
-    return _hash(user_id)
+def of_name(name: str) -> int:
+    return _hash(name)
 
 
 def of_erased(user_id: str, table: str, identity: int) -> int:

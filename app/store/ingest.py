@@ -12,9 +12,9 @@ from app.data.recipe import IMPRESSION
 from app.data.records import Arrival, Event
 from app.store import identity
 from app.store.dialect import among, insert_rows
-from app.store.erasure import erased_among
 from app.store.items import ensure_items
 from app.store.log import is_long
+from app.store.marks import erased_among
 from app.store.settings import stored_recipe
 from app.store.tables import arrivals, events, users
 from app.store.users import drop_empty_users, find_last_events
@@ -48,7 +48,7 @@ def record_events(connection: Connection, batch: Sequence[Event]) -> list[bool]:
         weight, duration = event.get("weight"), event.get("duration")
         item_key, version, rating = item_keys[item_id], versions.get(key), event.get("rating")
         rows.append((key, mark, time, item_key, kind, weight, duration, event_id, version, rating))
-    stored = _append(connection, events, list(zip(batch, is_shown, strict=True)), rows, user_keys)
+    stored = _append(connection, events, list(zip(batch, is_shown, strict=True)), rows)
     repeated = [row for row, is_new in zip(rows, stored, strict=True) if not is_new]
     _add_ratings(connection, {row[:2]: row for row in reversed(repeated) if row[-1] is not None})
     return stored
@@ -68,15 +68,15 @@ def _add_ratings(connection: Connection, rows: dict[tuple[int, int], Any]) -> No
     """Give stored events that have no rating those of their repeats, which are by primary key."""
     if not rows:
         return
-    unrated = select(*events.c["user_key", "identity", "item_key"]).where(
+    unrated = select(*events.c["user_key", "identity"]).where(
         among(connection, events.c.user_key, {user for user, _ in rows}),
         among(connection, events.c.identity, {mark for _, mark in rows}),
         events.c.rating.is_(None),
     )
     changes = [
         {"user": user, "mark": mark, "rating": row[-1]}
-        for user, mark, item_key in connection.execute(unrated)
-        if (row := rows.get((user, mark))) and row[3] == item_key
+        for user, mark in connection.execute(unrated)
+        if (row := rows.get((user, mark)))
     ]
     if changes:
         chosen = events.c.user_key == bindparam("user"), events.c.identity == bindparam("mark")
@@ -101,7 +101,7 @@ def record_arrivals(connection: Connection, batch: Sequence[Arrival]) -> list[bo
         packed_weights = struct.pack(f"<{len(weights)}d", *weights) if weights else None
         ended_at, version = arrival.get("ended_at"), versions.get(key)
         rows.append((key, mark, time, ended_at, packed_items, packed_weights, event_id, version))
-    return _append(connection, arrivals, sent, rows, user_keys)
+    return _append(connection, arrivals, sent, rows)
 
 
 def _count(
@@ -131,30 +131,25 @@ def _count(
 
 
 def _append(
-    connection: Connection,
-    table: Table,
-    batch: Sequence[Sent],
-    rows: list[Any],
-    user_keys: dict[str, int],
+    connection: Connection, table: Table, batch: Sequence[Sent], rows: list[Any]
 ) -> list[bool]:
     """Insert the rows that are new. All were counted beforehand, since nearly all are."""
-    erased = erased_among(connection, table, rows, user_keys)
-    wanted = [row for row in rows if row[:2] not in erased] if erased else rows
+    erased = erased_among(connection, table, [sent for sent, _ in batch], [row[1] for row in rows])
+    wanted = [row for place, row in enumerate(rows) if place not in erased] if erased else rows
     tail = "ON CONFLICT DO NOTHING RETURNING user_key, identity"
     inserted = insert_rows(connection, table, table.columns.keys(), wanted, tail)
     if len(inserted) == len(rows):
         return [True] * len(rows)
 
     new = dict.fromkeys(inserted, True)
-    stored = [new.pop(row[:2], False) for row in rows]  # of two alike, the first was stored
+    # Of two alike, the first was stored.
+    stored = [place not in erased and new.pop(row[:2], False) for place, row in enumerate(rows)]
     refused = [
         (sent, row) for sent, row, is_new in zip(batch, rows, stored, strict=True) if not is_new
     ]
     _count(connection, (sent for sent, _ in refused), -1)
     # Any other duplicate has the time of the row that it repeats.
-    mistimed = list(
-        {row[0] for (sent, _), row in refused if sent.get("event_id") or row[:2] in erased}
-    )
+    mistimed = list({row[0] for (sent, _), row in refused if sent.get("event_id") or erased})
     if mistimed:
         find_last_events(connection, mistimed)
         drop_empty_users(connection, mistimed)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Executable, delete, func, insert, literal, or
 
 from app import times
 from app.arrays import Ints
-from app.data.items import ITEM_FIELDS, Item
+from app.data.items import ITEM_FIELDS, Item, is_availability_alone
 from app.data.records import VECTOR_TYPE, InvalidRow
 from app.store.database import AnyRow, Database
 from app.store.dialect import among, insert_rows, prepared, rows_as_json
@@ -91,7 +91,8 @@ def upsert_items(connection: Connection, batch: Sequence[Item]) -> int:
         old = [(state.space, row["key"], row["vector"]) for row in before.values() if row["vector"]]
         insert_rows(connection, replaced_vectors, replaced_vectors.columns.keys(), old)
     is_news = any(_is_news(before.get(item_id), row, now) for item_id, row in rows.items())
-    is_any_offered = any(row["available"] and not row["deleted"] for row in rows.values())
+    posted_in_earnest = (rows[item["item_id"]] for item in batch if not is_availability_alone(item))
+    is_any_offered = any(row["available"] and not row["deleted"] for row in posted_in_earnest)
     connection.execute(
         update(catalogue).values(
             version=version,
@@ -193,6 +194,13 @@ def delete_item(database: Database, item_id: str) -> bool:
         found = connection.execute(deletion.values(deleted=True, version=version)).rowcount > 0
         connection.execute(update(catalogue).values(version=version))
     return found
+
+
+def unposted_share(connection: Connection, keys: Ints) -> float:
+    """Of these keys, which may repeat."""
+    chosen = among(connection, items.c.key, set(keys.tolist())), ~items.c.posted, ~items.c.deleted
+    unposted = connection.scalars(select(items.c.key).where(*chosen)).all()
+    return float(np.isin(keys, unposted).mean()) if len(keys) else 0.0
 
 
 def read_item(connection: Connection, item_id: str) -> AnyRow | None:

@@ -67,7 +67,8 @@ def claim(database: Database, job: str) -> Lease | None:
 
 def job_state(connection: Connection, job: str) -> AnyRow:
     held = (jobs.c.expires_at >= clock(connection)).label("held")
-    return connection.execute(select(jobs, held).where(jobs.c.name == job)).one()
+    now = clock(connection).label("now")
+    return connection.execute(select(jobs, held, now).where(jobs.c.name == job)).one()
 
 
 def request_generation(database: Database, job: str) -> int:

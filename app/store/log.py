@@ -1,6 +1,6 @@
 """Reads the log back as arrays: whole, or only the end of a long one."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sqlalchemy import (
@@ -37,8 +37,11 @@ from app.store.dialect import (
 )
 from app.store.tables import arrivals, events, users
 
+SAMPLED_USERS, MOST_SAMPLED_EVENTS, SAMPLED_OPENINGS = 200, 20_000, 1_000
+
 TypeWeights = tuple[tuple[str, float], ...]
 AnySelect = Select[*tuple[Any, ...]]
+Rows = TypeVar("Rows", Events, Arrivals)
 
 
 def is_long(log_rows: int, n_events: int) -> bool:
@@ -97,7 +100,22 @@ def newest_users(connection: Connection, most_events: int) -> Ints:
     query = (
         select(users.c.key, users.c.events).order_by(users.c.key.desc()).limit(most_events // 10)
     )
-    keys, counts = np.array(list(map(tuple, connection.execute(query))), np.int64).reshape(-1, 2).T
+    return _up_to(connection, query, most_events)
+
+
+def latest_openings(connection: Connection, rules: VisitRules) -> Ints:
+    """The items of the latest openings by the users who were active last."""
+    ordinary = select(users.c.key, users.c.events).where(
+        users.c.events.between(1, MOST_SAMPLED_EVENTS)
+    )
+    latest = ordinary.order_by(users.c.last_event_at.desc()).limit(SAMPLED_USERS)
+    visits = read_log(connection, _up_to(connection, latest, MOST_SAMPLED_EVENTS), rules).visits
+    return visits.items[np.argsort(visits.item_times, kind="stable")[-SAMPLED_OPENINGS:]]
+
+
+def _up_to(connection: Connection, keys_and_events: AnySelect, most_events: int) -> Ints:
+    rows = list(map(tuple, connection.execute(keys_and_events)))
+    keys, counts = np.array(rows, np.int64).reshape(-1, 2).T
     return keys[offsets_of(counts)[:-1] < most_events]
 
 
@@ -138,8 +156,16 @@ def _of_users(connection: Connection, table: Table, rows: AnySelect, only_new: b
     rows = rows.where(among(connection, table.c.user_key, "keys"))
     if only_new:
         rows = rows.where(table.c.user_version >= bindparam("version"))
-    # Identity order settles ties in time the same way whatever order the rows arrived in.
-    return joined_columns(connection, rows, *table.primary_key)
+    return joined_columns(connection, rows)
+
+
+def _by_identity(rows: Rows) -> Rows:
+    """That settles ties in time the same way whatever order the rows arrived in."""
+    users, identities = rows.users, rows.identities
+    is_next = (users[1:] > users[:-1]) | (users[1:] == users[:-1]) & (
+        identities[1:] > identities[:-1]
+    )
+    return rows if is_next.all() else rows.take(np.lexsort((identities, users)))
 
 
 @prepared
@@ -165,7 +191,7 @@ def _read_events(connection: Connection, query: Executable, **parameters: Any) -
     )
     starts, names = split_numbers(starts), split_lines(types)
     codes = {name: type_code(name) for name in set(names)}
-    return Events(
+    rows = Events(
         users=split_numbers(keys),
         identities=split_numbers(identities),
         starts=starts,
@@ -175,6 +201,7 @@ def _read_events(connection: Connection, query: Executable, **parameters: Any) -
         weights=split_numbers(weights, float),
         opinions=split_numbers(opinions, float),
     )
+    return _by_identity(rows)
 
 
 def _read_arrivals(connection: Connection, query: Executable, **parameters: Any) -> Arrivals:
@@ -183,7 +210,7 @@ def _read_arrivals(connection: Connection, query: Executable, **parameters: Any)
     items = np.frombuffer(packed_items or b"", "<i4")
     sizes, weights = item_bytes // items.itemsize, np.ones(len(items))
     weights[np.repeat(weight_bytes > 0, sizes)] = np.frombuffer(packed_weights or b"", "<f8")
-    return Arrivals(
+    rows = Arrivals(
         users=keys,
         identities=identities,
         starts=starts,
@@ -192,3 +219,4 @@ def _read_arrivals(connection: Connection, query: Executable, **parameters: Any)
         items=items,
         weights=weights,
     )
+    return _by_identity(rows)

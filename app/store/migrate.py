@@ -7,8 +7,9 @@ from sqlalchemy import Connection, exc, inspect, text
 from app.errors import OperatorError
 from app.store.database import UNAVAILABLE, Database, cause
 from app.store.dialect import lock_for_migration
+from app.store.postgresql import USE_UTF8, narrow_encoding
 
-HEAD = "0003"
+HEAD = "0004"
 VERSION_TABLE = "system2_version"
 
 _PACKAGE = Path(__file__).parents[1]
@@ -43,6 +44,8 @@ def upgrade(connection: Connection, target: str) -> None:
 
     lock_for_migration(connection)
     revision = _revision(connection)
+    if revision is None and (encoding := narrow_encoding(connection)):
+        raise OperatorError(f"the database's encoding is {encoding}, not UTF8: {USE_UTF8}")
     if revision is not None and revision > HEAD:
         raise OperatorError(
             f"the database has schema {revision}, written by a newer release; this release reads "

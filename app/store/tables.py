@@ -65,7 +65,7 @@ catalogue = Table(
     _counter("version"),  # rises with every change to an item
     _counter("content_version"),  # the last version that added an item or changed its description
     _counter("item_count"),
-    _flag("curated", False),  # an available item has been posted
+    _flag("curated", False),  # only posted items are listed
     _counter("dimensions"),  # of the supplied vectors; 0 while there are none
     _counter("space"),  # rises when supplied vectors stop being comparable with earlier ones
 )
@@ -152,8 +152,15 @@ arrivals = Table(
     sqlite_with_rowid=False,
 )
 
-# Hashes of erased rows, so that a retry cannot bring one back. See identity.py.
-erasures = Table("erasures", metadata, _key("user_mark"), _key("row_mark"), sqlite_with_rowid=False)
+# Hashes of erased users and rows, so that no retry or import can bring them back. See marks.py.
+erasures = Table(
+    "erasures",
+    metadata,
+    _key("user_mark"),
+    _key("row_mark"),
+    Column("erased_at", BigInteger),
+    sqlite_with_rowid=False,
+)
 
 # One row for each background job: its lease, its requests and what it has published.
 jobs = Table(
@@ -170,6 +177,8 @@ jobs = Table(
     Column("last_error", Text),
     _counter("failures"),  # runs in a row, since it last published
     _counter("failed_at"),
+    Column("worker_seen_at", BigInteger),  # by the database's clock, as is the next
+    Column("caught_up_at", BigInteger),  # when a worker last saw no backlog to speak of
 )
 
 # The settings that processes share: a JSON object for each of the kinds in settings.py.

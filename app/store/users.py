@@ -16,17 +16,19 @@ from sqlalchemy import (
     update,
 )
 
+from app.arrays import scattered
 from app.data.circles import circle_count
 from app.data.records import User
 from app.store.assignments import assign_by_caller
 from app.store.database import AnyRow
 from app.store.dialect import among, insert_rows, prepared
+from app.store.marks import erasure_times
 from app.store.tables import arrivals, events, fits, generations, users
 
 _ONE_USER = select(users).where(users.c.user_id == bindparam("user_id"))
 
 
-def _lock_users(connection: Connection, user_ids: set[str]) -> dict[str, int]:
+def lock_users(connection: Connection, user_ids: set[str]) -> dict[str, int]:
     """The key of each id, creating users as needed and holding their rows until the commit."""
     tail = "ON CONFLICT (user_id) DO UPDATE SET events = users.events RETURNING user_id, key"
     rows = [(user_id,) for user_id in sorted(user_ids)]
@@ -35,7 +37,11 @@ def _lock_users(connection: Connection, user_ids: set[str]) -> dict[str, int]:
 
 def upsert_users(connection: Connection, batch: Sequence[User]) -> int:
     """Apply the rows in order, and count the distinct users."""
-    keys = _lock_users(connection, {user["user_id"] for user in batch})
+    keys = lock_users(connection, {user["user_id"] for user in batch})
+    erased_at = erasure_times(connection, keys)
+    for user in batch:
+        if (user.get("assigned_at") or 0) < erased_at.get(user["user_id"], 0):
+            user.pop("assigned_at", None)
     groups = {user["user_id"]: user["group_id"] for user in batch if "group_id" in user}
     before = read_users(connection, keys)
     moved = sum(u.log_rows for u in before if u.group_id != groups.get(u.user_id, u.group_id))
@@ -46,6 +52,25 @@ def upsert_users(connection: Connection, batch: Sequence[User]) -> int:
     insert_rows(connection, users, ("user_id", "group_id"), list(groups.items()), tail)
     assign_by_caller(connection, batch, before)
     return len(keys)
+
+
+def import_users(connection: Connection, batch: Sequence[Any]) -> int:
+    """A file may be older than an erasure, so an erased id waits until it has a newer event.
+
+    An export says which erasure a user came back from, and so is known to be the newer.
+    """
+    user_ids = {user["user_id"] for user in batch}
+    known = {user.user_id for user in read_users(connection, user_ids)}
+    keys = lock_users(connection, user_ids)
+    erased_at = erasure_times(connection, keys)
+    active = {user.user_id for user in read_users(connection, erased_at) if user.log_rows}
+
+    def is_welcome(user: Any) -> bool:
+        moment = erased_at.get(user["user_id"])
+        return moment in (None, user.get("erased_at")) or user["user_id"] in active
+
+    drop_empty_users(connection, [keys[user_id] for user_id in erased_at.keys() - known])
+    return upsert_users(connection, list(filter(is_welcome, batch)))
 
 
 def read_users(connection: Connection, user_ids: Collection[str]) -> Sequence[AnyRow]:
@@ -120,7 +145,7 @@ def users_with_fits(
 _IN_GROUP = (users.c.group_id == bindparam("group_id")) & (users.c.log_rows > 0)
 _GROUP_SIZE = select(func.count()).where(_IN_GROUP)
 _CIRCLE = select(*users.c["key", "version", "log_rows", "events"]).where(
-    _IN_GROUP, users.c.key % bindparam("circles") == bindparam("circle")
+    _IN_GROUP, scattered(users.c.key) % bindparam("circles") == bindparam("circle")
 )
 
 
@@ -128,7 +153,7 @@ def circle_of(connection: Connection, group_id: str, user_key: int) -> Sequence[
     """The group's members who have a log and are dealt into the same circle as this user."""
     size = connection.execute(_GROUP_SIZE, {"group_id": group_id}).scalar_one()
     circles = int(circle_count(size))
-    parameters = {"group_id": group_id, "circles": circles, "circle": user_key % circles}
+    parameters = {"group_id": group_id, "circles": circles, "circle": scattered(user_key) % circles}
     return connection.execute(_CIRCLE, parameters).all()
 
 

@@ -12,8 +12,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from app.web.dashboard.render import page
 from app.web.signin import COOKIE, is_one_of, is_session
 
+DOCS_FILES = "/docs-files"
 OPEN_PATHS = frozenset(
     {"/healthz", "/readyz", "/docs", "/openapi.json", "/dashboard/sign-in", "/dashboard/sign-out"}
+    | {f"{DOCS_FILES}/{name}" for name in ("swagger-ui-bundle.js", "swagger-ui.css", "favicon.png")}
 )
 # A browser's session opens only these, and none of them changes anything.
 PAGES = frozenset({"/", "/dashboard/user", "/dashboard/catalogue"})

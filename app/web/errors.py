@@ -4,11 +4,13 @@ import logging
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.data.records import InvalidRow
 from app.store.database import UNAVAILABLE, cause
+from app.store.postgresql import UnstorableText
 
 MAX_BODY_BYTES, MAX_ITEMS_BODY_BYTES = 32 * 2**20, 128 * 2**20
 MOST_PROBLEMS = 20
@@ -66,9 +68,17 @@ def add_error_handlers(app: FastAPI) -> None:
         }
         return JSONResponse({"detail": [problem]}, 422)
 
+    @app.exception_handler(UnstorableText)
+    async def unstorable(_: Request, error: UnstorableText) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 422)
+
+    @app.exception_handler(ClientDisconnect)
+    async def abandoned(*_: object) -> Response:
+        return Response(status_code=400)  # nobody is there to read it, and nothing was stored
+
     async def unavailable(_: Request, error: Exception) -> JSONResponse:
         logger.warning("database unavailable: %s", cause(error))
-        detail = "the database is down, busy or full; try again"
+        detail = "the database is down, busy, full or read-only; try again"
         return JSONResponse({"detail": detail}, 503, {"Retry-After": "2"})
 
     for kind in UNAVAILABLE:

@@ -10,6 +10,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import times
+from app.serving.problems import CODES, find_problems
 from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import job_state
 from app.store.status import totals
@@ -61,8 +62,15 @@ def exposition(database: Database) -> bytes:
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         MultiProcessCollector(counters := CollectorRegistry())
     gauges: dict[str, tuple[str, float]] = {"system2_database_up": ("The database answers", 0)}
-    with suppress(*UNAVAILABLE), database.read() as connection:
-        counted, job = totals(connection), job_state(connection, "returns")
+    problems: list[str] = []
+    with suppress(*UNAVAILABLE):
+        with database.read() as connection:
+            counted, job = totals(connection), job_state(connection, "returns")
+        found = {problem["code"] for problem in find_problems(database, counted)}
+        problems = [
+            "# HELP system2_problems /status has this problem\n# TYPE system2_problems gauge\n",
+            *(f'system2_problems{{code="{code}"}} {int(code in found)}\n' for code in CODES),
+        ]
         gauges = {
             "system2_database_up": ("The database answers", 1),
             "system2_users": ("Users stored", counted.users),
@@ -74,4 +82,4 @@ def exposition(database: Database) -> bytes:
             age = (times.now() - job.last_refit_at) / times.SECOND
             gauges["system2_refit_age_seconds"] = ("Time since a fit was last published", age)
     lines = (f"# HELP {n} {about}\n# TYPE {n} gauge\n{n} {v}\n" for n, (about, v) in gauges.items())
-    return generate_latest(counters) + "".join(lines).encode()
+    return generate_latest(counters) + "".join([*lines, *problems]).encode()

@@ -17,7 +17,7 @@ import numpy as np
 
 from app.analysis.experiments import compare_returns
 from app.analysis.figures import Figures, daily_forecast
-from app.arrays import distinct
+from app.arrays import distinct, scattered
 from app.data.log import Log
 from app.data.users import Assignments
 from app.models.corpus import Corpus
@@ -231,7 +231,7 @@ def _users_learned_from(roster: Roster) -> tuple[Roster, int]:
     if total <= MOST_SHARED_ROWS:
         return roster, 1
     key_step = -(-total // typical_rows)
-    typical = np.flatnonzero(roster.keys % key_step == 0)
+    typical = np.flatnonzero(scattered(roster.keys) % key_step == 0)
     latest = active_last(roster, MOST_SHARED_ROWS - typical_rows)
     return roster.take(distinct(np.concatenate([typical, latest]))), key_step
 

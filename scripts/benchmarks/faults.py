@@ -15,10 +15,19 @@ from sqlalchemy import select, update
 from app.store.jobs import request_generation
 from app.store.migrate import open_database
 from app.store.tables import jobs
-from benchmarks.load import Cluster, under_load, wait_for
+from benchmarks.load import Cluster, under_load, verify, wait_for
 from benchmarks.postgres import Postgres, throw_away_postgres
 
-__all__ = ["Postgres", "crowded_start", "drain", "full_disk", "kills", "restart", "takeover"]
+__all__ = [
+    "Postgres",
+    "backup",
+    "crowded_start",
+    "drain",
+    "full_disk",
+    "kills",
+    "restart",
+    "takeover",
+]
 
 
 def crowded_start(url: str) -> str:
@@ -64,6 +73,25 @@ def kills(url: str, count: int) -> str:
         cluster.wait_until_fitted()
         seen = len(load.generations_seen)
         return f"{load.verify()}; lists from {seen} generations, none mixed; every user fitted"
+
+
+def backup(url: str) -> str:
+    with closing(Cluster(url)) as cluster, tempfile.TemporaryDirectory() as folder:
+        cluster.start_api()
+        cluster.run("worker")
+        with under_load(cluster, pause=0.005) as load:
+            before, started = list(load.acknowledged), time.monotonic()
+            assert cluster.run("backup", f"{folder}/copy.db").wait(60) == 0
+            took, meanwhile = time.monotonic() - started, len(load.acknowledged) - len(before)
+        with closing(Cluster(f"sqlite:///{folder}/copy.db")) as restored:
+            restored.start_api()
+            with closing(open_database(restored.url)) as database, database.write() as connection:
+                assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
+                connection.execute(update(jobs).values(expires_at=0))  # skip the lease's wait
+            restored.run("worker")
+            restored.wait_until_fitted()
+            held = verify(restored.url, before)
+    return f"copied in {took:.1f} s beside {meanwhile} writes; restored {held}"
 
 
 def drain(url: str) -> str:

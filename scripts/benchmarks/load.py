@@ -107,12 +107,16 @@ class Load:
                     self.generations_seen.add(reply["fitted_at"])
 
     def verify(self) -> str:
-        with closing(open_database(self._cluster.url)) as database, database.read() as connection:
-            ids = [event_id for *_, event_id, _ in dump_events(connection, None) if event_id]
-        stored = Counter(int(event_id.partition("/")[0]) for event_id in ids)
-        assert set(stored.values()) == {BATCH}, "a batch is half stored"
-        assert set(self.acknowledged) <= stored.keys(), "an acknowledged batch is lost"
-        return f"{len(self.acknowledged) * BATCH:,} events, none lost, no half batch"
+        return verify(self._cluster.url, self.acknowledged)
+
+
+def verify(url: str, acknowledged: list[int]) -> str:
+    with closing(open_database(url)) as database, database.read() as connection:
+        ids = [event_id for *_, event_id, _ in dump_events(connection, None) if event_id]
+    stored = Counter(int(event_id.partition("/")[0]) for event_id in ids)
+    assert set(stored.values()) == {BATCH}, "a batch is half stored"
+    assert set(acknowledged) <= stored.keys(), "an acknowledged batch is lost"
+    return f"{len(acknowledged) * BATCH:,} events, none lost, no half batch"
 
 
 @contextmanager

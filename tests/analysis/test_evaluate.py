@@ -43,7 +43,7 @@ def test_an_item_that_cannot_be_served_is_never_a_hit(service, shell, unservable
 
 def test_an_item_that_has_expired_since_the_split_still_counts(service, shell):
     open_at_random(service, items_opened_last=range(10))
-    expiry = {"expires_at": START + 11 * DAY}
+    expiry = {"title": "Offer", "expires_at": START + 11 * DAY}
     service.post("/items", [{"item_id": item} | expiry for item in range(10)])
     assert set(hit_rates(shell).values()) == {1}
 

@@ -16,6 +16,10 @@ def test_kills_lose_nothing(database_url):
     assert "none lost" in faults.kills(database_url, 3)
 
 
+def test_a_backup_made_under_load_restores(tmp_path):
+    assert "none lost" in faults.backup(f"sqlite:///{tmp_path}/live.db")
+
+
 def test_sigterm_drains(database_url):
     assert "finished" in faults.drain(database_url)
 

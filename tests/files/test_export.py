@@ -25,6 +25,9 @@ TEXTS = [
     "用户甲",
     "[x]",
     "a|b",
+    "NULL",
+    "100.0",
+    "9.78014E+12",
 ]
 
 
@@ -46,7 +49,9 @@ def fill(service):
     service.post(
         "/events", [event(t, t, 0.000001, event_type=t, event_id=t, **details) for t in TEXTS]
     )
-    service.post("/events", [{"user_id": "now", "item_id": "unposted"}, event("gone", "007")])
+    service.post(
+        "/events", [{"user_id": "now", "item_id": "unposted"}, event("gone", "007", event_id="e")]
+    )
     service.post("/arrivals", arrival("007", TEXTS, weights=[0.5] * len(TEXTS), ended_at=START + 9))
     service.post("/arrivals", [arrival("007", [], DAY), arrival("007", ["-7"], 2 * DAY)])
     service.client.delete("/items/007")
@@ -59,7 +64,7 @@ def test_export_then_import_moves_everything_from_sqlite(shell, service, tmp_pat
     old = Harness(shell.url)
     fill(old)
     before = {kind: shell.stored(kind) for kind in KINDS}
-    assert [len(rows) for rows in before.values()] == [15, 16, 15, 3, 1]
+    assert [len(rows) for rows in before.values()] == [18, 19, 18, 3, 2]
     for kind in KINDS:
         shell.run("export", kind, tmp_path / f"{kind}.{extension}")
     shell.url = target
@@ -102,7 +107,10 @@ def test_erased_events_stay_erased_but_the_person_may_return(shell, service):
     assert "Stored 0" in shell.load("events", content)
     assert service.post("/arrivals", retried) == {"stored": 0, "duplicates": 1}
     assert service.client.get("/users/ada").status_code == 404
-    assert service.post("/events", [event("ada", "a"), event("ada", "b")])["stored"] == 1
+    assert (
+        service.post("/events", [event("ada", "b"), {"user_id": "ada", "item_id": "a"}])["stored"]
+        == 1
+    )
     assert service.get("/users/ada")["events"] == 1
 
 

@@ -8,7 +8,6 @@ import pyarrow.parquet
 import pytest
 
 from app.files import spool
-from tests.shell import Shell
 
 CLEAN = "user_id,item_id,timestamp\n007,NA,2026-03-14T09:30:00Z\n"
 CLEAN += "1e5,-9222795471790223670,2026-03-02T00:00:00Z\n"
@@ -19,8 +18,8 @@ ROWS = [
 
 
 @pytest.fixture
-def shell(tmp_path, monkeypatch, capsys):
-    return Shell(f"sqlite:///{tmp_path}/files.db", tmp_path, monkeypatch, capsys)
+def shell(sqlite_shell):
+    return sqlite_shell
 
 
 def dated(first, second):
@@ -55,6 +54,11 @@ FORMS = {
     "date and time apart": CLEAN.replace("timestamp", "Date,Time").replace("T0", ",0"),
     "year first": dated("2026/03/14 09:30", "20260302"),
     "Unix": dated("1773480600", "1772409600000"),
+    "micro- and nanoseconds": dated("1773480600000000", "1772409600000000999"),
+    "dotted times": dated("14.03.2026 9.30", "2026-03-02 00.00.00"),
+    "dotted time after a year first": dated("2026-03-14 09.30", "1 Mar 2026, 7.00 pm -05:00"),
+    "named offsets": dated("2026-03-14 10:30 CET+1", "Mar 1 2026 7:00 PM EST-0500"),
+    "Go": dated("2026-03-14 10:30:00 +0100 CET m=+0.01", "2026-03-02 04:00:00.000 +0400 +04"),
 }
 
 
@@ -66,6 +70,8 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(shell, form):
 
 AMBIGUOUS = {
     "--dates day-first": (dated("04/03/2026", "02/03/2026"), "2026-03-04T00:00:00Z"),
+    "--ids whole": (CLEAN.replace("1e5", "7.0"), ROWS[0]["timestamp"]),
+    "--dates unix": (dated("1", "2"), "1970-01-01T00:00:01Z"),
     "--dates excel": (dated("46095.5", "46083"), "2026-03-14T12:00:00Z"),
     "--encoding utf-16": (CLEAN.encode("utf-16"), ROWS[0]["timestamp"]),
     "--encoding cp1252": (CLEAN.replace("NA", "café").encode("cp1252"), ROWS[0]["timestamp"]),
@@ -93,7 +99,14 @@ def test_an_ambiguity_names_the_option_that_settles_it(shell, option):
     [
         "a,b,soon",
         "a,b,",
-        ",b,1",
+        ",b,1773480600",
+        "a,b,7",
+        "NULL,b,1773480600",
+        "a,(not set),1773480600",
+        "a,\\N,1773480600",
+        "a,9.78014E+12,1773480600",
+        "a,b,2026-03-14+02:00",
+        "a,b,2026-03-14-05:00",
         "a,b,1,extra",
         'a,"b"c,1',
         "a,b,09:30",
@@ -186,4 +199,4 @@ def test_lists_numbers_and_flags_in_cells(shell):
 
 def test_a_point_beside_decimal_commas_is_ambiguous(shell):
     with pytest.raises(SystemExit, match=r"1\.200 could mark thousands"):
-        shell.load("events", "user;item;time;weight;duration\na;b;1;1,5;1.200\n")
+        shell.load("events", "user;item;time;weight;duration\na;b;1773480600;1,5;1.200\n")

@@ -63,7 +63,7 @@ def test_a_user_erased_during_a_read_is_a_stranger_after_it(fitted, once_after):
     once_after(histories, "read_log", lambda: fitted.client.delete("/users/ada"))
     assert fitted.get("/recommend/ada", objective="next")["source"] == "personal"
     assert fitted.get("/recommend/ada", objective="next")["source"] == "population"
-    fitted.post("/events", event("ada", "i15", 50 * DAY))
+    fitted.post("/events", {"user_id": "ada", "item_id": "i15"})
     assert len(unseen(fitted)) == 19
 
 

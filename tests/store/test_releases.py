@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 from contextlib import closing
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,7 @@ def test_an_older_database_opens_whole(database_url, start_service, file):
     for path in ("/events", "/arrivals"):
         assert service.post(path, frozen["writes"][path])["stored"] == 0
 
-    assert service.work() == (file != FROZEN[-1])  # to fit the models that came later
+    assert service.work() == (file.name < "0003")  # to fit the models that came later
     assert not service.work()
     service.post("/events", {"user_id": "ada", "item_id": 4})
     for step in (service.work, service.refit, service.train):
@@ -108,6 +109,34 @@ def test_the_first_schemas_transformer_is_trained_anew_while_the_rest_serve(
     assert service.get("/status")["transformer"] is None
     assert service.work_on_transformer()
     assert service.get("/status")["transformer"] is not None
+
+
+def test_the_first_schemas_event_ids_and_erasures_still_hold(database_url, start_service):
+    def digest(text):
+        return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+    frozen = read(FROZEN[0])
+    tables = frozen["tables"]
+    row = tables["events"][0]
+    row.update(event_id="order-1", identity=digest("order-1"))
+    [user] = (user["user_id"] for user in tables["users"] if user["key"] == row["user_key"])
+    [item] = (item["item_id"] for item in tables["items"] if item["key"] == row["item_key"])
+    for erased in ("erased", user):  # the second has come back
+        mark = digest(f"{erased}\0events\0{digest('order-0')}")
+        tables["erasures"].append({"user_mark": digest(erased), "row_mark": mark})
+    restore(database_url, "0001", frozen)
+    service = start_service()
+
+    def is_stored(user_id, item_id, **more):
+        return service.post("/events", {"user_id": user_id, "item_id": item_id, **more})["stored"]
+
+    assert not is_stored(user, item, event_id="order-1")
+    assert is_stored(user, "another line", event_id="order-1")
+    assert not is_stored("erased", "a", event_id="order-0")
+    assert not is_stored(user, "a", event_id="order-0")
+    assert not is_stored("erased", "pruned before", timestamp=1_700_000_000)
+    assert is_stored(user, "since they came back", timestamp=1_780_000_000)
+    assert is_stored("erased", "a")
 
 
 def test_stored_impressions_and_dislikes_take_on_their_meaning(database_url, start_service):

@@ -1,3 +1,5 @@
+import re
+
 from sqlalchemy.exc import OperationalError
 
 from app.web.api import operations
@@ -51,3 +53,34 @@ def test_without_a_key_foreign_pages_are_refused(service):
     ):
         assert service.client.delete("/users/a", headers=headers).status_code == 403
     assert service.client.get("/status", headers={"origin": "http://127.0.0.1"}).status_code == 200
+
+
+def test_the_cookie_is_secure_behind_any_proxy_that_ends_tls(start_service):
+    client = start_service(api_key="k").client
+    for headers in (
+        {"x-forwarded-proto": "https"},
+        {"forwarded": "for=x;proto=https"},
+        {"origin": "https://a"},
+        {},
+    ):
+        reply = client.post(
+            "/dashboard/sign-in", data={"key": "k"}, headers=headers, follow_redirects=False
+        )
+        assert ("Secure" in reply.headers["set-cookie"]) == bool(headers)
+
+
+def test_the_docs_page_needs_no_other_host_and_no_key(start_service):
+    client = start_service(api_key="k").client
+    files = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
+    assert [(name[0], client.get(name).status_code) for name in files] == [("/", 200)] * 3
+
+
+def test_the_bodies_that_the_docs_page_fills_in_work_and_do_no_harm(service):
+    service.post("/events", event("bob", "real"))
+    for path, methods in service.get("/openapi.json")["paths"].items():
+        if body := methods.get("post", {}).get("requestBody"):
+            assert "warnings" not in service.post(
+                path, body["content"]["application/json"]["example"]
+            )
+    assert "real" in service.ids("/recommend/bob")
+    assert service.sql("SELECT count(weight) FROM events") == 0

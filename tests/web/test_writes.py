@@ -1,3 +1,5 @@
+import gzip
+import json
 import random
 import time
 from urllib.parse import quote
@@ -27,6 +29,30 @@ def test_an_event_id_is_the_identity_within_one_user(service):
     assert service.post("/events", rows)["duplicates"] == 2
 
 
+def test_the_lines_of_one_order_share_its_id(service):
+    rows = [{"user_id": "ada", "item_id": item, "event_id": "order-1"} for item in "abc"]
+    assert service.post("/events", rows)["stored"] == 3
+    assert service.post("/events", rows)["stored"] == 0
+
+
+def test_the_last_day_in_milliseconds_is_not_taken_for_microseconds(service):
+    service.post("/items", {"item_id": "a", "expires_at": 253_402_300_799_000})
+    assert service.get("/items/a")["expires_at"] == "9999-12-31T23:59:59Z"
+
+
+def test_a_gzipped_body_is_read_within_the_limit(service):
+    def post(body, encoding="gzip", path="/events"):
+        return service.client.post(
+            path, content=body, headers=JSON | {"content-encoding": encoding}
+        )
+
+    packed = gzip.compress(json.dumps(event("ada", "a")).encode())
+    assert post(packed).json()["stored"] == 1
+    large = gzip.compress(b" " * 33 * 2**20 + b"[]", 1)
+    assert (post(large).status_code, post(large, path="/items").status_code) == (413, 200)
+    assert (post(packed[:-9]).status_code, post(packed, "br").status_code) == (422, 415)
+
+
 def test_an_arrivals_identity_is_its_set_of_items(service):
     rows = [arrival("ada", items) for items in (["a", "b"], ["b", "a"], ["a"], [])]
     assert service.post("/arrivals", rows) == {"stored": 3, "duplicates": 1}
@@ -43,6 +69,7 @@ def test_every_spelling_of_an_instant_is_one_instant(service):
     seconds = 1_772_359_200
     spellings = ["2026-03-01T12:00:00+02:00", "2026-03-01T10:00:00Z", "2026-03-01 10:00:00"]
     spellings += ["2026-03-01t10:00:00z", seconds, float(seconds), seconds * 1000, str(seconds)]
+    spellings += [seconds * 10**6, seconds * 10**9 + 999, str(seconds * 10**9), seconds * 1e6]
     rows = [{"user_id": "ada", "item_id": "a", "timestamp": one} for one in spellings]
     assert service.post("/events", rows)["stored"] == 1
     assert service.get("/status")["last_event_at"] == "2026-03-01T10:00:00Z"
@@ -82,7 +109,8 @@ def test_a_json_integer_id_is_its_digits(service):
 
 
 BAD_EVENT_FIELDS = [
-    *[("timestamp", v) for v in ("soon", "20240131", True, -5, 1e18, time.time() + 2 * DAY)],
+    *[("timestamp", v) for v in ("soon", "20240131", True, -5, 1e22, time.time() + 2 * DAY)],
+    *[("timestamp", v) for v in ("2026-03-14+02:00", "2026-03-14 21.45")],
     ("timestamp", "0001-01-01T00:00:00+02:00"),
     *[("user_id", v) for v in ("", "..", "a\0", "a\nb", 1.0, True, None, "x" * 513)],
     *[("weight", v) for v in (-1e300, "2", 1e300)],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app import times
-from app.arrays import Floats, Ints
+from app.arrays import Floats, Ints, scattered
 from app.data.circles import LEAST_CIRCLE, circle_count
 from app.data.visits import moments
 from app.models.transformer.tokens import Tokens
@@ -20,7 +20,7 @@ def circles_of(user_keys: Ints, groups: dict[int, int]) -> Ints:
     user_groups = np.array([groups.get(key, ALONE) for key in user_keys.tolist()], np.int64)
     _, group_index, sizes = np.unique(user_groups, return_inverse=True, return_counts=True)
     counts = circle_count(sizes)
-    circles = (counts.cumsum() - counts)[group_index] + user_keys % counts[group_index]
+    circles = (counts.cumsum() - counts)[group_index] + scattered(user_keys) % counts[group_index]
     is_shared = (user_groups != ALONE) & (np.bincount(circles)[circles] >= LEAST_CIRCLE)
     return np.where(is_shared, circles, ALONE)
 

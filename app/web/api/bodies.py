@@ -1,11 +1,16 @@
 """Reads JSON bodies. pydantic parses the bytes itself, which is twice as fast as FastAPI's way."""
 
+import asyncio
 import codecs
+import gzip
+import io
+import zlib
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, TypeAdapter, ValidationError
+from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
 
 from app.data.records import MAX_BATCH
 
@@ -15,12 +20,30 @@ MOST_CONTAINERS_AND_FIELDS, MOST_VALUES = 300_000, 12_000_000
 T = TypeVar("T")
 
 
+async def unpacked_body(request: Request) -> bytes:
+    encoding, body = request.headers.get("content-encoding", "").lower(), await request.body()
+    if encoding in ("", "identity"):
+        return body
+    if encoding not in ("gzip", "x-gzip"):
+        raise HTTPException(415, "the only Content-Encoding that is read is gzip")
+    limit = request.scope[MAX_BODY_SIZE_SCOPE_KEY]
+    try:
+        body = await asyncio.to_thread(gzip.GzipFile(fileobj=io.BytesIO(body)).read, limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise HTTPException(
+            422, "Content-Encoding says gzip, but the body is not whole gzip"
+        ) from None
+    if len(body) > limit:
+        raise HTTPException(413)
+    return body
+
+
 async def json_bytes(request: Request) -> bytes:
     # A web page cannot send this type to another origin without the browser asking first.
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if not media_type.strip().lower().endswith("json"):
         raise HTTPException(422, "send JSON, with the header Content-Type: application/json")
-    body = (await request.body()).removeprefix(codecs.BOM_UTF8).lstrip()
+    body = (await unpacked_body(request)).removeprefix(codecs.BOM_UTF8).lstrip()
     if len(body) > MOST_CONTAINERS_AND_FIELDS and (
         body.count(b"[") + body.count(b"{") + body.count(b'":') + body.count(b" :")
         > MOST_CONTAINERS_AND_FIELDS
@@ -46,20 +69,23 @@ def parse(adapter: TypeAdapter[T], body: bytes, *place: int) -> T:
         ) from None
 
 
-def documented(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+def documented(schema: dict[str, Any], example: object) -> dict[str, Any]:
+    """/docs fills in the example, so it must be harmless to send."""
+    content = {"application/json": {"schema": schema, "example": example}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 class Rows(Generic[T]):
     """A body of one row or a list of rows."""
 
-    def __init__(self, row: type[T]) -> None:
+    def __init__(self, row: type[T], example: dict[str, Any]) -> None:
         self._one = TypeAdapter(row)
         many: Any = Annotated[list[row], Field(max_length=MAX_BATCH)]  # type: ignore[valid-type]
         self._many: TypeAdapter[list[T]] = TypeAdapter(many)
         schema = self._one.json_schema()
         self.openapi = documented(
-            {"anyOf": [schema, {"type": "array", "items": schema, "maxItems": MAX_BATCH}]}
+            {"anyOf": [schema, {"type": "array", "items": schema, "maxItems": MAX_BATCH}]},
+            [example],
         )
 
     def parse(self, body: bytes) -> list[T]:

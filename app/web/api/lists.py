@@ -16,6 +16,7 @@ from app.web.service import found, no_parameters, service_of
 
 router = APIRouter(tags=["read"])
 RANK = TypeAdapter(RankRequest)
+RANK_EXAMPLE = {"user_id": "ada", "items": ["essay-7", "talk-2"]}
 
 
 @router.get("/recommend/{user_id:path}")
@@ -31,7 +32,9 @@ async def recommend(
 
 
 @router.post(
-    "/rank", dependencies=[Depends(no_parameters)], openapi_extra=documented(RANK.json_schema())
+    "/rank",
+    dependencies=[Depends(no_parameters)],
+    openapi_extra=documented(RANK.json_schema(), RANK_EXAMPLE),
 )
 def rank(request: Request, sent: Annotated[bytes, Depends(json_bytes)]) -> Ranking:
     """Order the caller's own candidates."""
@@ -46,5 +49,5 @@ def similar(
     request: Request, item_id: Id, query: Annotated[SimilarParameters, Query()]
 ) -> ItemList:
     """More like this, by who opens it and by its content."""
-    items = lists.similar(service_of(request), item_id, query.user_id, query.list_request())
-    return {"items": found(items, "item")}
+    reply = lists.similar(service_of(request), item_id, query.user_id, query.list_request())
+    return found(reply, "item")

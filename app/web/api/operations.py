@@ -69,8 +69,11 @@ async def healthz() -> dict[str, str]:
 
 @router.get("/readyz")
 def readyz(request: Request) -> dict[str, str]:
-    """The database answers, and the catalogue is in memory."""
-    with service_of(request).reading():
+    """The database answers and takes writes, and the catalogue is in memory."""
+    service = service_of(request)
+    if service.database.is_read_only():
+        raise HTTPException(503, "the database is read-only", {"Retry-After": "2"})
+    with service.reading():
         return {"status": "ok"}
 
 

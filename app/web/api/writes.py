@@ -9,6 +9,7 @@ from app import times
 from app.data.items import PostedItem
 from app.data.records import (
     MAX_BATCH_ITEMS,
+    PLACEHOLDERS,
     Arrival,
     Event,
     Id,
@@ -17,9 +18,11 @@ from app.data.records import (
     check_user,
 )
 from app.serving.appender import Appender
-from app.serving.replies import Deleted, Written
+from app.serving.problems import catalogue_warnings
+from app.serving.replies import Deleted, Written, warned
+from app.store.database import Database
 from app.store.erasure import erase_user
-from app.store.items import delete_item, upsert_items
+from app.store.items import catalogue_state, delete_item, upsert_items
 from app.store.users import upsert_users
 from app.web.api.bodies import Rows, json_bytes
 from app.web.errors import MAX_ITEMS_BODY_BYTES
@@ -30,7 +33,14 @@ SMALL_BODY_BYTES = 200_000  # parsed in a millisecond or two, which needs no thr
 
 
 router = APIRouter(tags=["write"], dependencies=[Depends(no_parameters)])
-EVENTS, ARRIVALS, ITEMS, USERS = Rows(Event), Rows(Arrival), Rows(PostedItem), Rows(User)
+EVENTS = Rows(Event, {"user_id": "ada", "item_id": "essay-7", "event_type": "view"})
+ARRIVALS = Rows(Arrival, {"user_id": "ada", "items": ["essay-7", "talk-2"]})
+# Hidden, or trying it out would leave it as the only item in the catalogue.
+ITEMS = Rows(
+    PostedItem,
+    {"item_id": "draft-1", "title": "A draft", "categories": ["essays"], "available": False},
+)
+USERS = Rows(User, {"user_id": "ada", "group_id": "class-7b"})
 
 
 async def _rows(request: Request, kind: Rows[Any]) -> list[Any]:
@@ -47,6 +57,14 @@ def _written(kind: str, stored: int, sent: int) -> Written:
     return {"stored": stored, "duplicates": sent - stored}
 
 
+def _placeholders(rows: list[Any]) -> list[str]:
+    return [
+        f"{field}: {value!r} was stored as an id, but looks like a missing value."
+        for field in ("user_id", "item_id", "event_id")
+        for value in sorted(PLACEHOLDERS.intersection(row.get(field) for row in rows))
+    ]
+
+
 async def _append(request: Request, kind: Rows[Any], appender: Appender, name: str) -> Written:
     rows, now = await _rows(request, kind), times.now()
     if kind is ARRIVALS and sum(len(row["items"]) for row in rows) > MAX_BATCH_ITEMS:
@@ -56,7 +74,7 @@ async def _append(request: Request, kind: Rows[Any], appender: Appender, name: s
             row["timestamp"] = now
         if kind is ARRIVALS:
             check_arrival(number, row)
-    return _written(name, await appender.append(rows), len(rows))
+    return warned(_written(name, await appender.append(rows), len(rows)), _placeholders(rows))
 
 
 @router.post("/events", openapi_extra=EVENTS.openapi)
@@ -72,8 +90,15 @@ async def post_arrivals(request: Request) -> Written:
 @router.post("/items", openapi_extra=ITEMS.openapi, max_body_size=MAX_ITEMS_BODY_BYTES)
 async def post_items(request: Request) -> Written:
     rows = await _rows(request, ITEMS)
-    stored = await asyncio.to_thread(service_of(request).database.apply, upsert_items, rows)
-    return _written("items", stored, len(rows))
+    stored, warnings = await asyncio.to_thread(_store_items, service_of(request).database, rows)
+    return warned(_written("items", stored, len(rows)), warnings)
+
+
+def _store_items(database: Database, rows: list[Any]) -> tuple[int, list[str]]:
+    with database.write() as connection:
+        was_curated = catalogue_state(connection).curated
+        stored = upsert_items(connection, rows)
+        return stored, [] if was_curated else catalogue_warnings(connection)
 
 
 @router.post("/users", openapi_extra=USERS.openapi)

@@ -1,5 +1,6 @@
 """The dashboard's routes. Plots are imported where used, so that the API starts without them."""
 
+import re
 from typing import Annotated, get_args
 from urllib.parse import parse_qs
 
@@ -21,6 +22,7 @@ from app.web.service import api_keys_of, service_of
 from app.web.signin import COOKIE, SESSION_SECONDS, is_one_of, new_session
 
 SESSIONS_SHOWN, ITEMS_SHOWN = 8, 12
+_HTTPS = re.compile(r'(^|proto="?)https', re.IGNORECASE)
 
 router = APIRouter(include_in_schema=False)
 
@@ -99,7 +101,9 @@ async def sign_in(request: Request) -> Response:
     if not is_one_of(key, api_keys_of(request)):
         return page("sign-in", 401, refused=True)
     response = RedirectResponse("/", 303)
-    secure = request.url.scheme == "https"
+    # A forged header could only keep the sender's own cookie off plain HTTP.
+    signs = (request.headers.get(name, "") for name in ("x-forwarded-proto", "forwarded", "origin"))
+    secure = request.url.scheme == "https" or any(_HTTPS.search(sign) for sign in signs)
     response.set_cookie(
         COOKIE, new_session(key), SESSION_SECONDS, httponly=True, samesite="strict", secure=secure
     )

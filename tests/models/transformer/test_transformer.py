@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from app.data.circles import LARGEST_CIRCLE
+from app.data.circles import CIRCLE_SIZE
 from app.data.openings import Openings
 from app.models.transformer.context import (
     ALONE,
@@ -93,10 +93,12 @@ def test_the_session_start_reaches_the_prediction(network):
     assert np.abs(predictions(network, other) - predictions(network, sequences)).max() > 1e-3
 
 
-@pytest.mark.parametrize(("size", "largest"), [(4, 0), (5, 5), (3_000, LARGEST_CIRCLE)])
-def test_circles_are_of_bounded_size_and_mix_no_groups(size, largest):
-    keys = np.arange(2 * size + 9)
-    circles = circles_of(keys, {key: key // size for key in range(2 * size)})
+@pytest.mark.parametrize("step", [1, 2, 63])
+@pytest.mark.parametrize(("size", "usual"), [(4, 0), (5, 5), (96, 48), (3_000, CIRCLE_SIZE)])
+def test_circles_are_even_and_mix_no_groups_however_keys_are_spaced(size, usual, step):
+    keys = step * np.arange(2 * size + 9)
+    circles = circles_of(keys, {step * place: place // size for place in range(2 * size)})
     assert (circles[2 * size :] == ALONE).all()
-    assert np.bincount(circles[circles != ALONE]).max(initial=0) == largest
+    sizes = np.unique_counts(circles[circles != ALONE]).counts
+    assert usual / 2 <= sizes.min(initial=usual) <= sizes.max(initial=0) <= 1.7 * usual
     assert set(circles[:size]) & set(circles[size:]) <= {ALONE}
