@@ -9,6 +9,7 @@ x-system2: &system2
     PGPASSWORD: ${POSTGRES_PASSWORD:?choose a database password}
     SYSTEM2_API_KEY: ${SYSTEM2_API_KEY:?choose an API key}
     # Passed on where they are set.
+    SYSTEM2_WRITE_KEY:
     SYSTEM2_ESTIMATOR:
     SYSTEM2_VISIT_GAP_MINUTES:
     SYSTEM2_EVENT_WEIGHTS:

@@ -12,6 +12,7 @@ PARTS = {
     "growth": False,
     "catalogue": False,
     "live": True,
+    "rules": False,
     "scale": False,
     "cluster": False,
     "worlds": False,

@@ -20,10 +20,24 @@ FOLDER = Path(__file__).parents[1] / "tests/releases"
 START = 1_767_225_600
 WRITES = {
     "/items": [
-        {"item_id": i, "vector": [1, i], "title": f"Part {i}", "categories": ["a"]}
+        {
+            "item_id": i,
+            "vector": [1, i],
+            "title": f"Part {i}",
+            "categories": ["a"],
+            "attributes": {"year": 1990 + i},
+        }
         for i in range(4)
     ],
-    "/users": [{"user_id": "ada", "group_id": "7b"}],
+    "/users": [
+        {
+            "user_id": "ada",
+            "group_id": "7b",
+            "attributes": {"from": 1991},
+            "filter": 'year >= user."from"',
+        }
+    ],
+    "/merges": [{"user_id": "cookie", "into": "ada"}],
     "/events": [
         {"user_id": user, "item_id": day % 5, "timestamp": START + day * 86_400, "duration": 9}
         for user in ("ada", "用户甲", "erased")
@@ -41,7 +55,9 @@ WRITES = {
 READS = [
     "/users/ada",
     "/users/用户甲",
+    "/users/cookie",
     "/items/1",
+    "/scenarios/home",
     "/sessions/ada",
     "/recommend/ada?objective=balanced",
     "/recommend/bob?objective=next",
@@ -55,6 +71,7 @@ def main() -> None:
         with local_service(url) as service:
             for path, rows in WRITES.items():
                 call(service.client, "POST", path, json=rows)
+            call(service.client, "PUT", "/scenarios/home", json={"filter": "year > 1990"})
             for path in ("/users/erased", "/items/3"):
                 call(service.client, "DELETE", path)
             for model in ("returns", "next"):

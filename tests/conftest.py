@@ -64,12 +64,17 @@ class Harness:
         self.settings.store_recipe(self.database)
         self.settings.store_list_defaults(self.database)
         self.service = Service(self.database, self.settings.list_defaults())
-        app = create_app(self.service, self.settings.api_keys)
+        app = create_app(self.service, self.settings.api_keys, self.settings.write_keys)
         self.client = TestClient(app, base_url="http://127.0.0.1")
         self.job = ReturnsJob(self.database, "cpu", partial(threads, 2))
 
     def post(self, path, body):
         reply = self.client.post(path, json=body)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def put(self, path, body):
+        reply = self.client.put(path, json=body)
         assert reply.status_code == 200, reply.text
         return reply.json()
 

@@ -49,7 +49,9 @@ def parser() -> argparse.ArgumentParser:
     refit.add_argument("--model", choices=["returns", "next"], default="returns")
 
     load = command("import", "Load a CSV, TSV, JSON Lines, Parquet or xlsx file. Safe to repeat.")
-    load.add_argument("kind", choices=["items", "events", "arrivals", "users", "erasures"])
+    load.add_argument(
+        "kind", choices=["items", "events", "arrivals", "users", "merges", "scenarios", "erasures"]
+    )
     load.add_argument("file", type=Path)
     load.add_argument(
         "--column",
@@ -57,6 +59,13 @@ def parser() -> argparse.ArgumentParser:
         default=[],
         metavar="FIELD=NAME",
         help="map a column or a dotted path; repeat for a fallback; no NAME leaves the field out",
+    )
+    load.add_argument(
+        "--attributes",
+        action="append",
+        default=[],
+        metavar="A,B:KIND",
+        help="columns to keep as attributes; KIND is number, text, flag or list, if need be",
     )
     load.add_argument("--header", metavar="A,B,C", help="the columns of a file that has no header")
     load.add_argument("--separator", help="found from the header if it is , ; | :: or a tab")
@@ -66,7 +75,7 @@ def parser() -> argparse.ArgumentParser:
     load.add_argument(
         "--ids", choices=["keep", "whole"], help="take NULL and 100.0 as written, or 100.0 as 100"
     )
-    load.add_argument("--list-separators", metavar="CHARACTERS", help="within a cell; usually |")
+    load.add_argument("--list-separators", metavar="CHARACTERS", help="in a cell, besides |")
     load.add_argument("--skip-bad-rows", action="store_true", help="list them, and store the rest")
     load.add_argument(
         "--replace-vectors", action="store_true", help="swap all supplied vectors at once"
@@ -78,11 +87,12 @@ def parser() -> argparse.ArgumentParser:
     save.add_argument(
         "kind",
         nargs="?",
-        help="items, events, arrivals, users, erasures, models or recommendations",
+        help="a kind that import takes, models or recommendations",
     )
     save.add_argument("file", nargs="?", type=Path)
     save.add_argument("--user", metavar="ID", help="only theirs; with no kind, all of it as JSON")
-    save.add_argument("--n", type=whole_number(1, 1000), default=10, help="recommendations a user")
+    save.add_argument("--n", type=whole_number(1, 1000), help="recommendations a user; 10")
+    save.add_argument("--scenario", metavar="NAME", help="of the recommendations")
     save.add_argument("--objective", help="of the recommendations, outside any experiment")
 
     evaluate = command("evaluate", "Score the models on a time split of the log. Changes nothing.")

@@ -24,9 +24,18 @@ def run(file: Path) -> None:
         own_files = [Path(f"{source.path}{ending}") for ending in ("", "-wal", "-shm", "-lock")]
         if file.resolve() in own_files or Path(f"{file}-wal").exists():
             raise OperatorError(f"{file} belongs to a database in use: choose another name")
+        if file.is_file() and file.stat().st_size and not _is_database(file):
+            raise OperatorError(
+                f"{file} is there already, and is no earlier backup: choose another name"
+            )
         with drafting(file) as draft:
             try:
                 source.copy_to(draft)
             except sqlite3.DatabaseError as error:
                 raise OperatorError(f"cannot copy {source.path}: {cause(error)}") from None
     print(f"Wrote {file.stat().st_size / 2**20:,.1f} MiB to {file}.")
+
+
+def _is_database(file: Path) -> bool:
+    with file.open("rb") as content:
+        return content.read(6) == b"SQLite"

@@ -15,21 +15,28 @@ from app.models.device import use_one_blas_thread
 from app.models.returns.model import ReturnsModel
 from app.models.returns.user_model import UserModel
 from app.progress import progress_bar
-from app.recommend.request import ListRequest, Objective
+from app.recommend.request import Objective
 from app.serving import lists
 from app.serving.lookups import model_reply
 from app.serving.replies import Recommendation
+from app.serving.requests import Asked, resolved
 from app.serving.service import Service
 from app.store import dump
+from app.store.aliases import standing_id
 from app.store.jobs import request_generation
 from app.store.users import read_user, user_ids_after
 
-PERSONAL = ("users", "events", "arrivals", "models", "recommendations")
+PERSONAL = ("users", "merges", "events", "arrivals", "models", "recommendations")
 USERS_AT_ONCE = 200
 
 
 def run(
-    kind: str | None, file: Path | None, user: str | None, n: int, objective: Objective | None
+    kind: str | None,
+    file: Path | None,
+    user: str | None,
+    n: int | None,
+    objective: Objective | None,
+    scenario: str | None,
 ) -> None:
     if objective not in (None, *get_args(Objective)):
         raise OperatorError(f"--objective takes one of {', '.join(get_args(Objective))}")
@@ -42,9 +49,11 @@ def run(
     unwind_on_sigterm(exit_code=143)
     use_one_blas_thread()
     settings, database = start()
-    request = ListRequest(n=n, objective=objective)
-    deals_arms = kind == "recommendations" and objective is None
+    named = {"n": n, "objective": objective, "scenario": scenario}
+    request = Asked({name: value for name, value in named.items() if value is not None})
     with database.read() as connection:
+        deals_arms = resolved(connection, request).objective is None and kind == "recommendations"
+        user = user and standing_id(connection, user)
         if deals_arms:
             settings.check_experiment(connection)
         service = Service(database, settings.served_list_defaults(connection))
@@ -66,7 +75,7 @@ def _write(file: Path, kind: str, rows: Iterator[Row]) -> None:
     print(f"Wrote {next(numbers):,} {kind} to {file}.")
 
 
-def _write_personal(file: Path | None, service: Service, user: str, request: ListRequest) -> None:
+def _write_personal(file: Path | None, service: Service, user: str, request: Asked) -> None:
     rows = {kind: _rows(service, kind, user, request) for kind in PERSONAL}
     rows["recommendations"] = _list_rows(lists.preview(service, user, request))
     held = {kind: [as_record(kind, row) for row in rows[kind]] for kind in PERSONAL}
@@ -78,7 +87,7 @@ def _write_personal(file: Path | None, service: Service, user: str, request: Lis
             out.write(text.encode())
 
 
-def _rows(service: Service, kind: str, user: str | None, request: ListRequest) -> Iterator[Row]:
+def _rows(service: Service, kind: str, user: str | None, request: Asked) -> Iterator[Row]:
     if kind == "models":
         yield from _models(service, user)
     elif kind == "recommendations":

@@ -16,6 +16,7 @@ import uvicorn
 
 from app import cli
 from app.cli.start import lower_priority, start, stop_with_parent, unwind_on_sigterm
+from app.data.filters.syntax import parser
 from app.errors import OperatorError
 from app.models.device import check_device, use_one_blas_thread
 from app.serving.service import Service
@@ -32,6 +33,7 @@ RESTART_SECONDS, STOP_SECONDS = 2, 10
 def run(host: str, port: int, workers: int, no_refit: bool) -> None:
     unwind_on_sigterm()
     settings, database = start()
+    settings.check_keys()
     if not settings.api_keys and not is_loopback(host):
         raise OperatorError(
             f"set SYSTEM2_API_KEY to listen on {host}; without a key, use 127.0.0.1"
@@ -87,7 +89,10 @@ def api() -> "FastAPI":
     warm_up = threading.Timer(1, importlib.import_module, ["app.web.dashboard.plots"])
     warm_up.daemon = True
     settings, database = start()
-    app = create_app(Service(database, settings.list_defaults()), settings.api_keys)
+    app = create_app(
+        Service(database, settings.list_defaults()), settings.api_keys, settings.write_keys
+    )
+    parser()  # or the first filter would wait for it
     warm_up.start()
     return app
 

@@ -28,13 +28,27 @@ class Settings(BaseSettings, Recipe, ListDefaults):
 
     database_url: SecretStr = SecretStr("sqlite:///system2.db")
     api_key: SecretStr | None = None
+    write_key: SecretStr | None = None
     device: str | None = Field(default=None, pattern=r"^(cpu|cuda(:\d+)?)$")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property
     def api_keys(self) -> list[str]:
-        keys = self.api_key.get_secret_value().split(",") if self.api_key else []
-        return [key.strip() for key in keys if key.strip()]
+        return _split_keys(self.api_key)
+
+    @property
+    def write_keys(self) -> list[str]:
+        return _split_keys(self.write_key)
+
+    def check_keys(self) -> None:
+        if self.write_keys and not self.api_keys:
+            raise OperatorError(
+                "SYSTEM2_WRITE_KEY needs SYSTEM2_API_KEY, or every route would be open"
+            )
+        if set(self.write_keys) & set(self.api_keys):
+            raise OperatorError(
+                "SYSTEM2_WRITE_KEY is public, so it must differ from SYSTEM2_API_KEY"
+            )
 
     def _named(self, kind: type[BaseModel]) -> dict[str, Any]:
         return self.model_dump(include=set(kind.model_fields), exclude_unset=True)
@@ -84,6 +98,11 @@ class Settings(BaseSettings, Recipe, ListDefaults):
                 f"SYSTEM2_EXPERIMENT is {self.experiment.name}, but the service runs {running}: "
                 "unset it here, or start the service with it first"
             )
+
+
+def _split_keys(secret: SecretStr | None) -> list[str]:
+    keys = secret.get_secret_value().split(",") if secret else []
+    return [key.strip() for key in keys if key.strip()]
 
 
 def load_settings() -> Settings:

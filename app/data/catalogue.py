@@ -10,7 +10,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from app import times
 from app.arrays import Bools, Ints, distinct, padded
+from app.data.attributes import Column, updated_columns
+from app.data.items import BUILT_IN
 from app.data.openings import FirstOpenings
 from app.data.terms import Terms, folded
 from app.data.vectors import LearnedVectors, Vectors
@@ -28,7 +31,7 @@ _BLANKS = {
     "published_at": UNSET,
     "expires_at": NEVER,
 }
-COLUMNS = ("key", "item_id", "title", "categories", *_BLANKS)
+COLUMNS = ("key", "item_id", "title", "categories", "attributes", *_BLANKS)
 
 
 def _no_integers() -> Ints:
@@ -64,6 +67,7 @@ class Catalogue:
     category_codes: dict[str, int] = field(default_factory=dict)  # by folded name
     category_names: list[str] = field(default_factory=list)  # by code, as last spelled
     labels: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # item, category
+    attributes: Mapping[str, Column] = field(default_factory=dict)
     terms: Terms = field(default_factory=Terms)
     vectors: Vectors = field(default_factory=Vectors)
     first_openings: FirstOpenings | None = None  # as of the last generation
@@ -74,6 +78,11 @@ class Catalogue:
     def key_of(self, item_id: str) -> int | None:
         key = self._keys.get(item_id, len(self))
         return key if key < len(self) else None
+
+    def present_key(self, item_id: str) -> int | None:
+        """None if it has been deleted, too."""
+        key = self.key_of(item_id)
+        return None if key is None or self.deleted[key] else key
 
     def keys_of(self, item_ids: Sequence[str]) -> Ints:
         """Of those that are known."""
@@ -152,6 +161,34 @@ class Catalogue:
         names = (self.category_names[code] for code in codes.tolist())
         return {folded(name): name for name in names}
 
+    def column(self, name: str) -> Column:
+        """An attribute, or one of BUILT_IN."""
+        if name not in BUILT_IN:
+            return self.attributes.get(name) or Column()
+        return self._built_in.get(name) or self._built_in.setdefault(
+            name, self._built_in_column(name)
+        )
+
+    @cached_property
+    def _built_in(self) -> dict[str, Column]:
+        return {}
+
+    def _built_in_column(self, name: str) -> Column:
+        keys = np.arange(len(self))
+        if name == "item_id":
+            return Column(word_keys=keys, word_codes=keys, codes=self._keys)
+        if name == "categories":  # those of an item that was never posted are unknown, not none
+            items, codes = self.labels.T.copy()
+            return Column(
+                word_keys=items,
+                word_codes=codes,
+                list_keys=keys[self.posted],
+                codes=self.category_codes,
+            )
+        moments = self.born_at if name == "age_days" else getattr(self, name)
+        is_set = (moments != UNSET) & (moments != NEVER)
+        return Column(keys[is_set], moments[is_set] / times.SECOND)
+
     def with_learned_vectors(self, learned: LearnedVectors) -> Self:
         return replace(self, vectors=Vectors(self.vectors.supplied, learned))
 
@@ -181,6 +218,7 @@ class Catalogue:
             for code in dict.fromkeys(map(code_of.get, names or ()))
         ]
         labels = np.array(pairs, np.int64).reshape(-1, 2)
+        attributes = updated_columns(self.attributes, keys, rows["attributes"], n_items)
         other_labels = self.labels[~np.isin(self.labels[:, 0], keys)]
         return replace(
             self,
@@ -188,7 +226,8 @@ class Catalogue:
             category_codes=codes,
             category_names=list(spellings.values()),
             labels=np.concatenate([other_labels, labels]),
-            terms=self.terms.updated(keys, rows["title"], labels),
+            terms=self.terms.updated(keys, rows["title"], labels, attributes),
+            attributes=attributes,
             vectors=replace(self.vectors, supplied=self.vectors.supplied.updated({}, n_items)),
             **columns,
         )

@@ -14,11 +14,10 @@ SessionKind = Literal["content", "time"]
 IMPRESSION = "impression"
 DISLIKE_TYPES = ("dislike", "thumbs_down", "downvote", "hate", "not_interested")
 LIKE_TYPES = ("like", "thumbs_up", "upvote", "love", "favourite", "favorite", "purchase")
-# As GA4 and Segment name what shows no interest in an item.
+# These show no interest in an item. They are GA4's names, and Segment's; see commerce.py.
 NEUTRAL_TYPES = (
-    *("view_item_list", "view_promotion", "remove_from_cart", "refund"),
-    *("Product List Viewed", "Product List Filtered", "Product Removed", "Order Refunded"),
-    *("Order Cancelled", "Product Removed from Wishlist"),
+    *("view_item_list", "view_promotion", "remove_from_cart", "remove_from_wishlist", "refund"),
+    *("Product List Viewed", "Product Removed", "Order Refunded"),
 )
 USUAL_WEIGHTS = dict.fromkeys((IMPRESSION, *NEUTRAL_TYPES), 0.0) | dict.fromkeys(
     DISLIKE_TYPES, -1.0

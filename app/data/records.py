@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Required
+from typing import Annotated, Any, NotRequired, Required
 
 import numpy as np
 from pydantic import AfterValidator, ConfigDict, Field, PlainValidator, with_config
@@ -16,6 +16,8 @@ MAX_BATCH = 10_000
 MAX_ID_LENGTH = 512
 MAX_TITLE_LENGTH = 2_000
 MAX_CATEGORIES = 200
+MAX_ATTRIBUTES, MAX_ATTRIBUTE_NAMES = 100, 1_000  # of one item or user; of all
+MAX_ATTRIBUTE_NAME_LENGTH = 100
 MAX_DIMENSIONS = 4_096
 MAX_ARRIVAL_ITEMS, MAX_BATCH_ITEMS = 10_000, 500_000
 MAX_WEIGHT = MAX_RATING = 1e9
@@ -64,6 +66,25 @@ def _title(value: str) -> str:
     return value
 
 
+def _attribute(value: Any) -> Any:
+    if isinstance(value, list) and len(value) <= MAX_CATEGORIES:
+        return list(map(_name, value))
+    if isinstance(value, str) and len(value) <= MAX_TITLE_LENGTH:
+        return _title(value)
+    if value is None or (isinstance(value, int | float) and abs(value) < 1e300):
+        return value
+    raise ValueError(
+        f"must be a finite number, true, false, text of up to {MAX_TITLE_LENGTH} characters, or a "
+        f"list of up to {MAX_CATEGORIES} texts"
+    )
+
+
+def _attribute_name(value: object) -> str:
+    if len(name := _name(value)) > MAX_ATTRIBUTE_NAME_LENGTH:
+        raise ValueError(f"must be at most {MAX_ATTRIBUTE_NAME_LENGTH} characters long")
+    return name
+
+
 def _event_time(value: object) -> int:
     if type(value) is int and 0 <= value <= _STARTED_SECONDS:  # the bulk of any log
         return value * times.SECOND
@@ -105,6 +126,20 @@ Vector = Annotated[
     AfterValidator(_unit_length),
 ]
 
+Attributes = Annotated[
+    dict[
+        Annotated[str, AfterValidator(_attribute_name)],
+        Annotated[
+            Any,
+            PlainValidator(
+                _attribute, json_schema_input_type=bool | float | str | list[str] | None
+            ),
+        ],
+    ],
+    Field(max_length=MAX_ATTRIBUTES),
+]
+FilterText = Annotated[str, AfterValidator(_title)]
+
 no_unknown_fields = with_config(ConfigDict(extra="forbid"))
 
 
@@ -116,6 +151,20 @@ class User(TypedDict, total=False):
     group_id: Name | None
     arm: Name | None
     assigned_at: EventTime | None
+    attributes: Attributes | None
+    filter: FilterText | None
+
+
+@no_unknown_fields
+class Merge(TypedDict):
+    """The first id's history, and whatever arrives for it later, becomes the second's."""
+
+    user_id: Id
+    into: Id
+
+
+class DatedMerge(Merge):
+    merged_at: NotRequired[EventTime]
 
 
 @no_unknown_fields

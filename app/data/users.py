@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from app.arrays import Ints
+from app.data.attributes import Attributes
 from app.data.history import NO_HISTORY, History
 
 
@@ -20,6 +21,10 @@ class UserState:
     fit: bytes | None = None  # what the return-time model has stored for them
     arm: str | None = None  # as stored
     experiment: str | None = None  # the one that dealt that arm; None if a caller chose it
+    attributes: Attributes = field(default_factory=dict)
+    filter: str | None = None  # it holds for all their lists
+    # For the event types that the request excludes, in lower case: the items with such an event.
+    items_by_type: dict[str, list[int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ class NumberReader:
         return _number(value)
 
 
-def _flag(value: Any) -> bool:
+def read_flag(value: Any) -> bool:
     try:
         return _FLAGS[str(read_text(value)).lower()]
     except KeyError:
@@ -105,7 +105,7 @@ def _flag(value: Any) -> bool:
 
 
 def read_texts(value: Any, separators: str | None = None) -> Any:
-    """`separators` are the characters between a cell's entries, if the caller has named them."""
+    """`separators` are characters that part a cell's entries as | does, if any were named."""
     if isinstance(value, str | bytes):
         value = _entries(read_text(value), separators)
     return [read_text(part) for part in (value if isinstance(value, list) else [value])]
@@ -120,12 +120,12 @@ def _entries(text: str, separators: str | None) -> Any:
     if text[:1] + text[-1:] == "{}":  # a PostgreSQL array
         parts = next(csv.reader([text[1:-1].replace("\n", " ")], escapechar="\\"), [])
     else:
-        if not separators and "|" not in text and (mark := re.search("[,;]", text)):
+        if not separators and "|" not in text and re.search("[,;]", text):
             raise OperatorError(
-                f"{text[:40]!r} could be one entry or several: pass --list-separators '{mark[0]}' "
-                "to split it there, or --list-separators '|' to keep it whole"
+                f"{text[:40]!r} could be one entry or several: pass --list-separators ',;' "
+                "to split it at either, or --list-separators '|' to keep it whole"
             )
-        parts = re.split(f"[{re.escape(separators or '|')}]", text)
+        parts = re.split("|".join(map(re.escape, f"|{separators or ''}")), text)
     return [part.strip() for part in parts if part.strip()]
 
 
@@ -148,8 +148,19 @@ def _numbers(value: Any) -> Any:
         return [_number(part) for part in parts if part]
 
 
+def _object(value: Any) -> Any:
+    try:
+        value = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise ValueError("is not a JSON object")
+    return value
+
+
 READERS: dict[Type, Callable[[Any], Any]] = {
     "text": read_text,
-    "flag": _flag,
+    "flag": read_flag,
+    "object": _object,
     "numbers": _numbers,
 }

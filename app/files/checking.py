@@ -1,39 +1,48 @@
 """Turns a file's rows into records, by the same rules as over HTTP."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, get_args
 
 from pydantic import PlainValidator, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from app.data.attributes import Kind, Known
 from app.data.items import ImportedItem
 from app.data.records import (
     PLACEHOLDERS,
     Arrival,
+    DatedMerge,
     Event,
     EventTime,
+    Id,
     InvalidRow,
     Name,
     User,
     check_arrival,
     check_user,
 )
-from app.errors import OperatorError
+from app.errors import InvalidParameter, OperatorError
+from app.files.attributes import PREFIX, AttributeReader
 from app.files.cells import READERS, NumberReader, read_texts
 from app.files.columns import COLUMNS, REQUIRED
 from app.files.dates import Style, TimeReader
 from app.files.ids import IdReader, IdStyle
 from app.files.lines import Unreadable
 from app.files.sources import Reading, Source
+from app.recommend.mistakes import MOST_WARNINGS
+from app.recommend.parameters import Scenario, check_names
+from app.recommend.request import Layer
 
 Record = dict[str, Any]
 Reject = Callable[[int, str], None]  # a line, and what is wrong with it
 
-_ID_FIELDS = ("user_id", "item_id", "items", "event_id", "group_id")
+_LATER_FIELDS = ("rating", "attributes", "filter")  # a file may mean something else by these
+_ID_FIELDS = ("into", "user_id", "item_id", "items", "event_id", "group_id")
 
 Mark = Annotated[
     int, PlainValidator(lambda text: int.from_bytes(bytes.fromhex(f"{text:.16}"), signed=True))
@@ -43,6 +52,11 @@ Mark = Annotated[
 class _FileUser(User, total=False):
     experiment: Name
     erased_at: EventTime
+
+
+class _NamedScenario(TypedDict):
+    name: Id
+    parameters: Scenario
 
 
 class _Erasure(TypedDict):
@@ -59,6 +73,8 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
         "items": ImportedItem,
         "users": _FileUser,
         "erasures": _Erasure,
+        "merges": DatedMerge,
+        "scenarios": _NamedScenario,
     }
     return TypeAdapter(types[kind])
 
@@ -70,14 +86,21 @@ class Spelling:
     dates: Style | None = None
     ids: IdStyle | None = None
     list_separators: str | None = None
+    attributes: dict[str, Kind | None] = dataclasses.field(
+        default_factory=dict
+    )  # their kinds, where named
 
 
 class Checker:
-    def __init__(self, path: Path, reading: Reading, spelling: Spelling, dimensions: int) -> None:
+    def __init__(
+        self, path: Path, reading: Reading, spelling: Spelling, dimensions: int, known: Known
+    ) -> None:
         """`dimensions` is the length that vectors must have, or 0 for that of the first."""
         self.source = Source(path, reading)
         self._kind, self._chosen = reading.matcher.kind, reading.matcher.chosen
-        self._dimensions = dimensions
+        self._dimensions, self._known = dimensions, dict(known)
+        self._filled: set[str] = set()  # the fields that some row has had
+        self._exported_layers: dict[str, Layer] = {}
         columns = COLUMNS[self._kind]
 
         def all_values(*fields: str) -> Iterator[Any]:
@@ -92,11 +115,18 @@ class Checker:
             "time": TimeReader(spelling.dates, partial(all_values, *time_fields)),
             "texts": partial(read_texts, separators=spelling.list_separators),
         }
+        self.attributes = {
+            name: AttributeReader(
+                name, kind, partial(all_values, PREFIX + name), spelling.list_separators
+            )
+            for name, kind in spelling.attributes.items()
+        }
         self._plain_readers = {field: readers[kind] for field, kind in columns.items()}
+        self._plain_readers |= {PREFIX + name: reader for name, reader in self.attributes.items()}
         ids = {field: IdReader(spelling.ids, partial(all_values, field)) for field in _ID_FIELDS}
         self._readers = self._plain_readers | ids
         self._readers["items"] = lambda cell: [*map(ids["items"], readers["texts"](cell))]
-        self._optional = columns.keys() - {*REQUIRED[self._kind], "title", "event_type"}
+        self._optional = self._readers.keys() - {*REQUIRED[self._kind], "title", "event_type"}
         if spelling.ids == "keep":
             self._optional -= {*_ID_FIELDS}
         self._validate = _adapter(self._kind).validator.validate_python
@@ -122,7 +152,7 @@ class Checker:
         """For a row that lacks the field."""
         if names := self._chosen.get(field):
             return f" from {' and '.join(names)} (a further --column {field}=NAME is tried next)"
-        others = ", ".join(self.source.ignored)[:200]
+        others = ", ".join(self.source.inner_names or self.source.ignored)[:400]
         option = f"pass --column {field}=NAME, or a path such as properties.sku"
         return f" (if it is among {others}, {option})" if others else f" ({option})"
 
@@ -131,14 +161,23 @@ class Checker:
         if not self.source.is_own_export:
             readers = self._readers
             for field in self._optional & values.keys():
-                if type(values[field]) is str and values[field] in PLACEHOLDERS:
+                if (value := values[field]) != value or (
+                    type(value) is str and value in PLACEHOLDERS
+                ):
                     del values[field]
         for field, value in values.items():
             try:
                 values[field] = value if value is None else readers[field](value)
             except ValueError as error:
-                hint = " (--column rating= leaves the column out)" if field == "rating" else ""
+                hint = (
+                    f" (--column {field}= leaves the column out)" if field in _LATER_FIELDS else ""
+                )
                 raise InvalidRow(0, field, f"{error}{hint}") from None
+        self._filled.update(values)
+        if own := {
+            name: values.pop(PREFIX + name) for name in self.attributes if PREFIX + name in values
+        }:
+            values["attributes"] = (values.get("attributes") or {}) | own
         if kind == "arrivals":
             values.setdefault("items", [])
         for field in REQUIRED[kind]:
@@ -149,15 +188,49 @@ class Checker:
         except ValidationError as error:
             problem = error.errors()[0]
             raise InvalidRow(
-                0, str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
+                0,
+                ".".join(map(str, problem["loc"][:2])),
+                problem["msg"].removeprefix("Value error, "),
             ) from None
         if kind == "arrivals":
             check_arrival(0, record)
         elif kind == "users":
             check_user(0, record)
+            self._check_filters(
+                record, {"filter": [record["filter"]] if record.get("filter") is not None else []}
+            )
+        elif kind == "scenarios":
+            self._check_filters(record, record["parameters"].layer())
+            record["parameters"] = values["parameters"]
         elif vector := record.get("vector"):
             self._dimensions = self._dimensions or len(vector)
             if len(vector) != self._dimensions:
                 message = f"has {len(vector)} dimensions, but other items have {self._dimensions}"
                 raise InvalidRow(0, "vector", f"{message}; --replace-vectors swaps all stored ones")
         return record
+
+    def _check_filters(self, record: Record, layer: Layer) -> None:
+        for name in (*self.attributes, *(record.get("attributes") or ())):
+            self._known.setdefault(("user", name), set(get_args(Kind)))
+        is_export = self.source.is_own_export
+        if problem := self._problem(layer, None if is_export else self._known):
+            raise problem
+        if is_export and any(layer.values()):
+            self._exported_layers[repr(layer)] = layer
+
+    def _problem(self, layer: Layer, known: Known | None) -> InvalidRow | None:
+        try:
+            check_names(layer, known, has_source=self._kind == "scenarios")
+        except InvalidParameter as error:
+            return InvalidRow(0, str(error.place[0]), str(error))
+        return None
+
+    def warnings(self) -> list[str]:
+        """An export's rules may name attributes that have since been cleared. They must stay."""
+        problems = (self._problem(layer, self._known) for layer in self._exported_layers.values())
+        found = list(dict.fromkeys(f"{p.field}: {p}" for p in problems if p))[:MOST_WARNINGS]
+        chosen = (field for field, names in self._chosen.items() if names)
+        empty = (field for field in chosen if self._filled and field not in self._filled)
+        return found + [
+            f"no row has a value for {field}: check the name of its column" for field in empty
+        ]

@@ -15,15 +15,23 @@ COLUMNS: dict[str, dict[str, Type]] = {
         **{"user_id": "text", "timestamp": "time", "items": "texts", "weights": "numbers"},
         **{"ended_at": "time", "event_id": "text"},
     },
-    "items": {"item_id": "text", **{field.name: field.kind for field in ITEM_FIELDS}},
+    "items": {
+        "item_id": "text",
+        **{field.name: field.kind for field in ITEM_FIELDS},
+        "closes_catalogue": "flag",
+    },
     "users": {
         "user_id": "text",
         "group_id": "text",
         "arm": "text",
         "assigned_at": "time",
         "experiment": "text",
+        "attributes": "object",
+        "filter": "text",
         "erased_at": "time",
     },
+    "merges": {"user_id": "text", "into": "text", "merged_at": "time"},
+    "scenarios": {"name": "text", "parameters": "object"},
     "erasures": {"user_mark": "text", "row_mark": "text", "erased_at": "time"},
     "models": {
         **{"user_id": "text", "impulse": "numbers", "utility": "numbers", "base_rate": "number"},
@@ -41,5 +49,7 @@ REQUIRED = {
     "arrivals": ("user_id", "timestamp", "items"),
     "items": ("item_id",),
     "users": ("user_id",),
+    "merges": ("user_id", "into"),
+    "scenarios": ("name", "parameters"),
     "erasures": ("user_mark", "row_mark"),
 }

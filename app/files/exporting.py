@@ -31,6 +31,7 @@ _CELLS: dict[Type, Callable[[Any], Any]] = {
     "flag": _json,
     "texts": _json,
     "numbers": _json,
+    "object": _json,
 }
 
 
@@ -104,6 +105,7 @@ def _write_parquet(file: IO[bytes], kind: str, rows: Iterator[Row]) -> None:
         "number": pyarrow.float64(),
         "integer": pyarrow.int64(),
         "flag": pyarrow.bool_(),
+        "object": pyarrow.string(),  # JSON, since its keys differ from row to row
         "texts": pyarrow.list_(pyarrow.string()),
         "numbers": pyarrow.list_(pyarrow.float64()),
     }
@@ -111,4 +113,12 @@ def _write_parquet(file: IO[bytes], kind: str, rows: Iterator[Row]) -> None:
     size = 2_000 if kind in ("items", "models") else 100_000  # those hold vectors
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         while batch := list(islice(rows, size)):
-            writer.write_batch(pyarrow.record_batch(list(zip(*batch, strict=True)), schema))
+            columns = [
+                [None if cell is None else _json(cell) for cell in cells]
+                if form == "object"
+                else cells
+                for form, cells in zip(
+                    COLUMNS[kind].values(), zip(*batch, strict=True), strict=True
+                )
+            ]
+            writer.write_batch(pyarrow.record_batch(columns, schema))

@@ -12,18 +12,22 @@ from typing import Any
 from sqlalchemy import Connection
 from tqdm import tqdm
 
-from app.data.records import MAX_BATCH
+from app.data.attributes import Kind
+from app.data.records import MAX_BATCH, InvalidRow
 from app.errors import OperatorError
 from app.files.checking import Checker, Record, Spelling
 from app.files.columns import REQUIRED
 from app.files.sources import Reading
 from app.files.spool import Spool, weight_of
 from app.progress import progress_bar
+from app.store.attributes import known_attributes
 from app.store.database import WRITERS_TURN_SECONDS, Database
 from app.store.erasure import redo_erasures
 from app.store.ingest import record_arrivals, record_events
 from app.store.items import clear_vectors, supplied_dimensions, upsert_items
 from app.store.marks import add_marks
+from app.store.merges import merge_users
+from app.store.scenarios import store_scenarios
 from app.store.users import import_users
 
 
@@ -35,6 +39,9 @@ class Summary:
     stored: Counter[str] = field(default_factory=Counter)  # by event type, or under ""
     has_ratings: bool = False
     ignored_columns: list[str] = field(default_factory=list)
+    attributes: dict[str, Kind | None] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    erased_users: int = 0
 
 
 def import_file(
@@ -57,9 +64,9 @@ def import_file(
         dimensions = (
             supplied_dimensions(connection) if kind == "items" and not replace_vectors else 0
         )
+        checker = Checker(path, reading, spelling, dimensions, known_attributes(connection))
     with tempfile.TemporaryFile() as scratch:
-        checker = Checker(path, reading, spelling, dimensions)
-        spool = Spool(scratch, REQUIRED[kind][0])
+        spool = Spool(scratch, None if kind == "merges" else REQUIRED[kind][0])
         has_vectors = False
         try:
             with progress_bar(
@@ -77,8 +84,11 @@ def import_file(
             if replace_vectors and not has_vectors:
                 raise OperatorError("--replace-vectors was given, but no row has a vector")
         except (OperatorError, OSError, EOFError, zlib.error) as error:
-            raise OperatorError(f"{path}: {error}. Nothing was stored.") from None
+            place = Path(path, checker.source.member)
+            raise OperatorError(f"{place}: {error}. Nothing was stored.") from None
         summary.ignored_columns = list(checker.source.ignored)
+        summary.attributes = {name: reader.kind for name, reader in checker.attributes.items()}
+        summary.warnings = checker.warnings()
 
         batches = _batches(progress_bar("storing", spool.rows(), total=summary.rows, unit=" rows"))
         if replace_vectors:
@@ -88,7 +98,7 @@ def import_file(
                     summary.stored += _store(connection, kind, batch)
         for batch in batches:
             if kind == "erasures":
-                redo_erasures(database, batch)
+                summary.erased_users += redo_erasures(database, batch)
             with database.write() as connection:
                 summary.stored += _store(connection, kind, batch)
             time.sleep(WRITERS_TURN_SECONDS)
@@ -112,6 +122,17 @@ def _store(connection: Connection, kind: str, batch: list[Any]) -> Counter[str]:
         return Counter(row.get("event_type") or "" for row, is_new in stored if is_new)
     if kind == "arrivals":
         return Counter({"": sum(record_arrivals(connection, batch))})
-    if kind == "items":
-        return Counter({"": upsert_items(connection, batch)})
-    return Counter({"": (import_users if kind == "users" else add_marks)(connection, batch)})
+    verbs: dict[str, Any] = {
+        "items": upsert_items,
+        "users": import_users,
+        "merges": merge_users,
+        "scenarios": store_scenarios,
+        "erasures": add_marks,
+    }
+    try:
+        return Counter({"": verbs[kind](connection, batch)})
+    except InvalidRow as error:  # a conflict with what is stored, which no check could foresee
+        name = batch[error.row][REQUIRED[kind][0]]
+        raise OperatorError(
+            f"{name!r}: {error.field}: {error}. Mend it, and import the file again."
+        ) from None

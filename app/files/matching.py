@@ -28,7 +28,8 @@ _ITEM_NAMES = ("item_id", "product_id", "content_id", "products.product_id", "it
 # In each row of such an export, the first of these that is filled.
 _ANALYTICS_NAMES = {
     "user_id": (
-        *("user_id", "user_pseudo_id", "anonymous_id", "distinct_id", "properties.distinct_id"),
+        *("user_id", "user_pseudo_id", "anonymous_id"),
+        *("properties.user_id", "distinct_id", "properties.distinct_id"),
         *("device_id", "amplitude_id"),
     ),
     "item_id": tuple(
@@ -42,7 +43,7 @@ _ANALYTICS_NAMES = {
     ),
     "event_type": ("event_type", "event_name", "event_text", "event"),
     # Amplitude's own event_id is a counter that starts anew on each device.
-    "event_id": ("message_id", "insert_id", "properties.insert_id", "uuid"),
+    "event_id": ("message_id", "insert_id", "properties.insert_id", "uuid", "id"),
 }
 
 
@@ -81,7 +82,7 @@ class Matcher:
     def found(self, header: Header) -> dict[str, list[list[Place]]]:
         """For each name that a field goes by, in turn, every column that has that name."""
         is_analytics, found = self._is_analytics(header), {}
-        for field in COLUMNS[self.kind]:
+        for field in COLUMNS[self.kind] | self.chosen:
             names = self.chosen.get(field, _ANALYTICS_NAMES.get(field) if is_analytics else None)
             if names is None:
                 groups = [self._by_usual_name(field, header)]
@@ -92,7 +93,8 @@ class Matcher:
         return found
 
     def _by_usual_name(self, field: str, header: Header) -> list[Place]:
-        taken = {plain(name) for names in self.chosen.values() for name in names}
+        of_fields = (names for other, names in self.chosen.items() if other in COLUMNS[self.kind])
+        taken = {plain(name) for names in of_fields for name in names}
         for accepted in ({plain(field)}, set(_OTHER_NAMES.get(field, ()))):
             free = accepted - taken
             if places := [Place(i) for i, name in enumerate(header) if plain(name) in free]:

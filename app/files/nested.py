@@ -40,6 +40,7 @@ def _untyped(value: Any) -> Any:
 
 
 def one_for_each_item(values: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    values = values | {"item_id": Several(values["item_id"])}
     for line in range(len(values["item_id"])):
         yield {
             field: (value[line] if line < len(value) else None) if type(value) is Several else value

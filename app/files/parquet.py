@@ -40,6 +40,8 @@ class ParquetTable:
 
 
 def _values(column: Any) -> list[Any]:
+    if types.is_float32(column.type):  # 4.1 would become 4.099999904632568
+        column = column.cast(pyarrow.string()).cast(pyarrow.float64())
     # Python has no nanoseconds, and no dates past 9999. As text, those are named by their row.
     for convert in (_in_microseconds, _as_text):
         if (kind := _with_leaves(column.type, convert)) != column.type:

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+from app.data.commerce import event_type_of
 from app.data.records import PLACEHOLDERS
 from app.errors import OperatorError
 from app.files.cells import unescape
@@ -49,6 +50,8 @@ class Source:
         self.bytes_read = self.rows_without_item = 0
         self.is_own_export = False  # of the row being read; its ids are then as they were stored
         self._is_analytics = False
+        self.member = ""  # the file being read, in an archive
+        self.inner_names: dict[str, None] = {}  # some paths into nested JSON
 
     def rows(self) -> Iterator[Row]:
         with self._path.open("rb") as raw:
@@ -57,7 +60,9 @@ class Source:
                     if count % 1024 == 0 and not raw.closed:
                         self.bytes_read = raw.tell()
                     if self._is_analytics or (
-                        type(row[1]) is dict and type(row[1].get("item_id")) is Several
+                        type(row[1]) is dict
+                        and isinstance(row[1].get("item_id"), list)
+                        and self._matcher.kind == "events"
                     ):
                         yield from self._events_in(*row)
                     else:
@@ -72,10 +77,15 @@ class Source:
         """Analytics also log page views and the like, which are about no item."""
         if isinstance(values, Unreadable):
             return [(line, values)]
-        each = one_for_each_item(values) if type(values.get("item_id")) is Several else [values]
-        events: list[Row] = [(line, one) for one in each if _is_filled(one.get("item_id"))]
+        each = one_for_each_item(values) if isinstance(values.get("item_id"), list) else [values]
+        events = [one for one in each if _is_filled(one.get("item_id"))]
         self.rows_without_item += not events
-        return events
+        # A column that the caller has chosen is taken as it is.
+        if self._is_analytics and "event_type" not in self._matcher.chosen:
+            for event in events:
+                if type(name := event.get("event_type")) is str:
+                    event["event_type"] = event_type_of(name)
+        return [(line, event) for event in events]
 
     def _rows_of(self, name: Path, file: Any) -> Iterator[Row]:
         extension, gzipped = file_format(name)
@@ -93,6 +103,7 @@ class Source:
             for member in archive.infolist():
                 name = Path(member.filename)
                 if not member.is_dir() and name.name[0] != "." and file_format(name)[0] != ".zip":
+                    self.member = member.filename
                     yield from self._rows_of(name, archive.open(member))
         except (zipfile.BadZipFile, RuntimeError) as error:
             raise OperatorError(f"cannot read the archive: {error}") from None
@@ -113,7 +124,8 @@ class Source:
         return self._table(split_cells(chain(start, lines), separator))
 
     def _has_own_names(self, header: Header, least: int = LEAST_EXPORTED_COLUMNS) -> bool:
-        return len(header) >= least and set(header) <= COLUMNS[self._matcher.kind].keys()
+        own = COLUMNS[self._matcher.kind]
+        return len(header) >= min(least, len(own)) and set(header) <= own.keys()
 
     def _fit(self, rows: list[tuple[int, Any]]) -> tuple[int, int]:
         """How well one way of splitting the first rows shows the header, or else the given one."""
@@ -214,6 +226,15 @@ class Source:
                 continue
             if (keys := tuple(record)) not in layouts:
                 layouts[keys] = self._layout(keys), self._has_own_names(keys, least=1)
+            if line <= HEADER_WITHIN_ROWS:
+                nested = (
+                    outer
+                    for outer in keys
+                    if outer in ("properties", "event_properties") and type(record[outer]) is dict
+                )
+                self.inner_names |= {
+                    f"{outer}.{name}": None for outer in nested for name in record[outer]
+                }
             layout, has_own_names = layouts[keys]
             self.is_own_export = has_own_names and str(record.get("timestamp", "Z"))[-1:] == "Z"
             yield line, _pick(list(record.values()), layout)

@@ -15,8 +15,9 @@ class Spool:
     A log in time order would touch every user's pages in every transaction.
     """
 
-    def __init__(self, file: IO[bytes], key: str) -> None:
-        self._file, self._key = file, itemgetter(key)
+    def __init__(self, file: IO[bytes], key: str | None) -> None:
+        """With no key, all rows keep their order."""
+        self._file, self._key = file, itemgetter(key) if key else _no_key
         self._held: list[dict[str, Any]] = []
         self._weight = 0
         self._chunks: dict[int, list[tuple[int, int]]] = defaultdict(list)  # positions and sizes
@@ -48,6 +49,10 @@ class Spool:
                     yield from sorted(rows, key=self._key)
                     rows = []
             yield from sorted(rows, key=self._key)
+
+
+def _no_key(_: object) -> str:
+    return ""
 
 
 def weight_of(row: dict[str, Any]) -> int:

@@ -8,6 +8,7 @@ from app.models.ranker.model import Ranker
 from app.models.returns.model import ReturnsModel
 from app.models.trade_off.model import TradeOff
 from app.models.transformer.model import Transformer
+from app.models.trending.model import Trending
 
 # These are fitted on one log and served together.
 GENERATION: tuple[type[Model], ...] = (
@@ -17,6 +18,7 @@ GENERATION: tuple[type[Model], ...] = (
     Neighbours,
     Ranker,
     TradeOff,
+    Trending,
 )
 # The transformer takes long to train, and so has a job to itself.
 ALL_MODELS: tuple[type[Model], ...] = (*GENERATION, Transformer)

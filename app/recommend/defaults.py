@@ -68,12 +68,13 @@ class ListDefaults(BaseModel):
 
     def choose(self, request: ListRequest, user: UserState) -> Choice:
         """A request that names an objective stands outside any experiment."""
-        arm, is_new_arm = (None, False) if request.objective else self._arm_of(user)
+        is_outside = request.objective or request.similar_to
+        arm, is_new_arm = (None, False) if is_outside else self._arm_of(user)
         of_arm = self.experiment.arms.get(arm) if self.experiment and arm else None
-        exclude_seen = self.exclude_seen if request.exclude_seen is None else request.exclude_seen
+        usually_excludes = self.exclude_seen and request.candidates is None
         return Choice(
             objective=request.objective or of_arm or self.objective,
-            exclude_seen=exclude_seen and request.candidates is None,
+            exclude_seen=usually_excludes if request.exclude_seen is None else request.exclude_seen,
             arm=arm,
             is_new_arm=is_new_arm,
         )

@@ -5,21 +5,25 @@ from typing import Literal
 
 import numpy as np
 
+from app import times
 from app.arrays import Floats
+from app.data.catalogue import UNSET, Catalogue
 from app.data.users import UserState
 from app.models.quick.model import QuickModel
 from app.models.returns.histories import CONTENT_SCALE
 from app.models.returns.model import Basis, ReturnsModel
 from app.models.returns.user_model import UserModel
 from app.models.transformer.model import Transformer
+from app.models.trending.model import Trending
 from app.recommend.balanced import Balancer
 from app.recommend.published import Published
 from app.recommend.request import NEXT_ITEM_OBJECTIVES, Objective
 
-Source = Literal["personal", "population", "popular"]
+Source = Literal["personal", "population", "popular", "shared"]
 
 # Keeps utility_rate finite for an item that would bring a user back without end.
 MOST_STRENGTH = 0.99
+UNDATED_HANDICAP = 15  # more than the log of any age in days
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,51 @@ class Scores:
     basis: Basis = "taste"
     next_model: str | None = None
     user_model: UserModel | None = None
+    are_logs: bool = False  # of a chance or a count
 
 
 def score(balancer: Balancer, user: UserState, objective: Objective) -> Scores:
     """For `balanced` these are the chances, which have yet to be balanced."""
+    published = balancer.published
+    if objective == "newest":
+        return _by_age(published.catalogue, balancer.now)
+    if objective == "trending":
+        values = published.models[Trending].scores(user, published.catalogue, published.models)
+        return Scores(values, "shared", are_logs=True)
     if objective in NEXT_ITEM_OBJECTIVES:
         scores = _by_chance(balancer, user, objective)
     else:
-        scores = _by_returns(balancer.published, user, objective)
-    return scores or _by_popularity(balancer.published)
+        scores = _by_returns(published, user, objective)
+    return scores or _by_popularity(published)
+
+
+def by_likeness(published: Published, item_id: str, fills_up: bool) -> Scores:
+    """No item has a score while this one has neither a description nor shared users.
+
+    Others of that sort are left out, or come last in a list that `fills_up`.
+    """
+    catalogue, key = published.catalogue, published.catalogue.present_key(item_id)
+    if (
+        key is None
+        or not (values := published.neighbours.likeness(catalogue, np.array([key]))).any()
+    ):
+        return Scores(np.full(len(catalogue), -np.inf), "shared")
+    unplaced = catalogue.vectors.unplaced
+    values[unplaced[values[unplaced] == 0]] = min(values.min(), 0) - 1 if fills_up else -np.inf
+    values[key] = -np.inf
+    return Scores(values, "shared")
+
+
+def _by_age(catalogue: Catalogue, now: int) -> Scores:
+    """−log(1 + days before the newest item). Those with no published_at come after the rest."""
+    born_at = catalogue.born_at
+    newest = born_at[born_at <= now].max(initial=0)
+    days = (newest - born_at).clip(min=0) / times.DAY
+    return Scores(
+        -np.log1p(days) - UNDATED_HANDICAP * (catalogue.published_at == UNSET),
+        "shared",
+        are_logs=True,
+    )
 
 
 def _by_chance(balancer: Balancer, user: UserState, objective: Objective) -> Scores | None:
@@ -60,6 +100,7 @@ def _by_chance(balancer: Balancer, user: UserState, objective: Objective) -> Sco
         basis=returns.basis if returns else "taste",
         next_model=name,
         user_model=(personal or returns.typical) if returns else None,
+        are_logs=True,
     )
 
 

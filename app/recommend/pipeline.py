@@ -1,6 +1,6 @@
 """A list is made in five steps: choose the objective, score, apply the rules, select, explain."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NotRequired
 
@@ -15,11 +15,12 @@ from app.models.returns.user_model import UserModel
 from app.recommend import reasons
 from app.recommend.balanced import Balancer
 from app.recommend.defaults import Choice, ListDefaults
-from app.recommend.objectives import Scores, Source, score
+from app.recommend.objectives import Scores, Source, by_likeness, score
 from app.recommend.published import Published
 from app.recommend.request import ListRequest, Objective
-from app.recommend.rules import left_out_for_everyone, left_out_for_user
+from app.recommend.rules import Rules, admits_unknown_item, is_filtered, left_out_for_user
 from app.recommend.selection import best, draw
+from app.recommend.variety import Cap, best_varied, draw_varied
 
 
 class ScoredItem(TypedDict):
@@ -49,68 +50,100 @@ def make_lists(
     now: int,
 ) -> list[UserList]:
     """One for each user."""
-    catalogue = published.catalogue
-    left_out = left_out_for_everyone(catalogue, request, now)
-    recent = catalogue.keys_of(request.recent)
-    balancer = Balancer(published, defaults, now, when_shown=request.candidates is not None)
-    unlisted = catalogue.availability(now).unlisted if request.candidates is None else left_out
-    lists = []
-    for stored in users:
-        user = replace(stored, history=stored.history.followed_by(recent, now), recent=recent)
-        choice = defaults.choose(request, user)
-        scores = score(balancer, user, choice.objective)
-        values, theirs = (
-            scores.values,
-            left_out_for_user(published, user.history, choice.exclude_seen),
-        )
-        if choice.objective == "balanced" and scores.next_model:
-            # A request's own filters come afterwards, so that they do not change the order.
-            values = balancer.balance(values, user, np.append(unlisted, theirs))
-        values[left_out] = values[theirs] = -np.inf
+    pipeline = Pipeline(published, defaults, now)
+    return [pipeline.page(user, [request])[0] for user in users]
+
+
+class Pipeline:
+    """For any number of users at one moment."""
+
+    def __init__(self, published: Published, defaults: ListDefaults, now: int) -> None:
+        self._published, self._catalogue, self._defaults = published, published.catalogue, defaults
+        self._balancer = Balancer(published, defaults, now)
+        self._rules = Rules(published.catalogue, now)
+
+    def page(self, user: UserState, requests: Sequence[ListRequest]) -> list[UserList]:
+        """A list for each request, with no item in two. Those that can share scores do."""
+        rows: list[UserList] = []
+        scored: dict[Hashable, Scores] = {}
+        for request in requests:
+            taken = [item["item_id"] for row in rows for item in row.items]
+            rows.append(self._list(user, request, self._catalogue.keys_of(taken), scored))
+        return rows
+
+    def _list(
+        self, user: UserState, request: ListRequest, taken: Ints, scored: dict[Hashable, Scores]
+    ) -> UserList:
+        catalogue, balancer, rules = self._catalogue, self._balancer, self._rules
+        recent = catalogue.keys_of(request.recent)
+        user = replace(user, history=user.history.followed_by(recent, balancer.now), recent=recent)
+        choice = self._defaults.choose(request, user)
+        if request.candidates is not None:
+            balancer = replace(balancer, when_shown=True)
+
+        subject = request.similar_to and (request.similar_to, is_filtered(request, user))
+        alike = subject, choice.objective, choice.exclude_seen, tuple(request.recent)
+        if alike not in scored:
+            scored[alike] = self._scores(balancer, user, request, choice)
+        scores = scored[alike]
+        # Restrictions come after the scores, so that they do not change the order of what passes.
+        values = rules.boost(scores.values.copy(), scores.are_logs, request, user)
+        values = rules.restrict(values, request, user)
+        values[taken] = -np.inf
+
         keys, items = _select(catalogue, values, request)
         if request.explain and scores.user_model:
             _explain(items, catalogue.vectors.take(keys), scores.user_model)
-        if request.explain:
+        if request.explain and request.similar_to is None:
             _give_reasons(
                 items, catalogue, _reasons(balancer, user, keys, choice.objective, scores)
             )
-        lists.append(
-            UserList(
-                items=items + _unknown_candidates(catalogue, request, items),
-                choice=choice,
-                source=scores.source,
-                basis=scores.basis,
-                next_model=scores.next_model,
-                unavailable=_unavailable_candidates(catalogue, request, values),
-            )
+        items += _unknown_candidates(catalogue, request, user, items)
+        listed = {item["item_id"] for item in items}
+        return UserList(
+            items=items,
+            choice=choice,
+            source=scores.source,
+            basis=scores.basis,
+            next_model=scores.next_model,
+            unavailable=[i for i in dict.fromkeys(request.candidates or ()) if i not in listed],
         )
-    return lists
 
-
-def similar_items(
-    published: Published, item_key: int, user: UserState, request: ListRequest, now: int
-) -> list[ScoredItem]:
-    """No items, while it has neither a description nor shared users."""
-    catalogue = published.catalogue
-    scores = published.neighbours.likeness(catalogue, np.array([item_key]))
-    unplaced = catalogue.vectors.unplaced
-    if not scores.any():
-        return []
-    scores[unplaced[scores[unplaced] == 0]] = scores[item_key] = -np.inf
-    scores[left_out_for_everyone(catalogue, request, now)] = -np.inf
-    scores[left_out_for_user(published, user.history, bool(request.exclude_seen))] = -np.inf
-    return _select(catalogue, scores, request)[1]
+    def _scores(
+        self, balancer: Balancer, user: UserState, request: ListRequest, choice: Choice
+    ) -> Scores:
+        """With -inf for what is unavailable, and for what the user has turned down or seen."""
+        theirs = left_out_for_user(self._published, user.history, choice.exclude_seen)
+        left_out = np.append(self._rules.unavailable(request), theirs)
+        if request.similar_to is None:
+            scores = score(balancer, user, choice.objective)
+        else:
+            scores = by_likeness(self._published, request.similar_to, is_filtered(request, user))
+        if choice.objective == "balanced" and scores.next_model:
+            scores = replace(scores, values=balancer.balance(scores.values, user, left_out))
+        scores.values[left_out] = -np.inf
+        return scores
 
 
 def _select(
     catalogue: Catalogue, scores: Floats, request: ListRequest
 ) -> tuple[Ints, list[ScoredItem]]:
-    count = request.offset + request.n
-    if request.temperature > 0:
+    count, ranks, temperature = request.offset + request.n, catalogue.id_ranks, request.temperature
+    caps = [
+        Cap(catalogue.column(name).labels, most)
+        for rules in request.restrictions
+        for name, most in rules.caps
+    ]
+    if temperature > 0:
         rng = np.random.default_rng(request.seed)
-        keys, probabilities = draw(scores, catalogue.id_ranks, count, request.temperature, rng)
+        keys, probabilities = (
+            draw_varied(scores, ranks, count, caps, temperature, rng)
+            if caps
+            else draw(scores, ranks, count, temperature, rng)
+        )
     else:
-        keys, probabilities = best(scores, catalogue.id_ranks, count), np.zeros(0)
+        keys = best_varied(scores, ranks, count, caps) if caps else best(scores, ranks, count)
+        probabilities = np.zeros(0)
     keys, probabilities = keys[request.offset :], probabilities[request.offset :]
     items: list[ScoredItem] = [
         {"item_id": catalogue.ids[key], "score": value}
@@ -144,19 +177,16 @@ def _give_reasons(items: list[ScoredItem], catalogue: Catalogue, sources: list[i
 
 
 def _unknown_candidates(
-    catalogue: Catalogue, request: ListRequest, ranked: list[ScoredItem]
+    catalogue: Catalogue, request: ListRequest, user: UserState, ranked: list[ScoredItem]
 ) -> list[ScoredItem]:
     """They have no score; this one keeps them last if the caller sorts again."""
-    unknown = {item_id for item_id in request.candidates or () if catalogue.key_of(item_id) is None}
+    unknown = {
+        item_id
+        for item_id in request.candidates or ()
+        if catalogue.key_of(item_id) is None and admits_unknown_item(item_id, request, user)
+    }
     last = min((item["score"] for item in ranked), default=1.0) - 1
     items: list[ScoredItem] = [{"item_id": item_id, "score": last} for item_id in sorted(unknown)]
     for item in items if request.temperature > 0 else ():
         item["probability"] = 1.0
     return items
-
-
-def _unavailable_candidates(
-    catalogue: Catalogue, request: ListRequest, scores: Floats
-) -> list[str]:
-    keys = catalogue.keys_of(list(dict.fromkeys(request.candidates or ())))
-    return [catalogue.ids[key] for key in keys[scores[keys] == -np.inf].tolist()]

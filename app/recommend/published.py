@@ -10,13 +10,14 @@ from app.models.neighbours.model import Neighbours
 from app.models.quick.model import QuickModel
 from app.models.ranker.model import Ranker
 from app.models.returns.model import ReturnsModel
+from app.models.trending.model import Trending
 
 
 @dataclass(frozen=True)
 class Published:
     catalogue: Catalogue  # with the models attached
     models: Models
-    popularity: Floats | None = None  # by item key; it is read only if may_need_popularity()
+    popularity: Floats | None = None  # by item key; it is read only if may_need_counts()
 
     @property
     def neighbours(self) -> Neighbours:
@@ -28,7 +29,12 @@ class Published:
         return ranker.scale if ranker else RatingScale()
 
 
-def may_need_popularity(models: Models) -> bool:
+def may_need_counts(models: Models) -> bool:
     """Whether some user would get no scores from the models under some objective."""
     returns = models.get(ReturnsModel)
-    return not (models.get(QuickModel) and returns and returns.typical.vectors.any())
+    return not (
+        models.get(QuickModel)
+        and models.get(Trending)
+        and returns
+        and returns.typical.vectors.any()
+    )

@@ -1,11 +1,41 @@
 """What a caller asks of a list."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
 
-Objective = Literal["utility", "engagement", "utility_rate", "next", "balanced"]
+Objective = Literal[
+    "utility", "engagement", "utility_rate", "next", "balanced", "trending", "newest"
+]
+PERSONAL_OBJECTIVES: tuple[Objective, ...] = (
+    "utility",
+    "engagement",
+    "utility_rate",
+    "next",
+    "balanced",
+)
 NEXT_ITEM_OBJECTIVES = ("next", "balanced")
+
+Layer = Mapping[str, Any]  # the list parameters that a request or a scenario names
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restrictions:
+    exclude: Sequence[str] = ()
+    category: Sequence[str] = ()
+    exclude_category: Sequence[str] = ()
+    exclude_type: Sequence[str] = ()
+    max_age_days: float | None = None
+    filter: Sequence[str] = ()
+    max_per: Sequence[str] = ()
+
+    @property
+    def caps(self) -> list[tuple[str, int]]:
+        parts = (cap.rpartition(":") for cap in self.max_per)
+        return [(name.strip(), int(most)) for name, _, most in parts]
+
+
+_RESTRICTIONS = {field.name for field in fields(Restrictions)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +50,25 @@ class ListRequest:
     recent: Sequence[str] = ()
     explain: bool = False
     exclude_seen: bool | None = None
-    exclude: Sequence[str] = ()
-    category: Sequence[str] = ()
-    exclude_category: Sequence[str] = ()
-    max_age_days: float | None = None
+    scenario: str | None = None
+    restrictions: Sequence[Restrictions] = ()  # all of them hold
+    boosts: Sequence[Mapping[str, Any]] = ()
     candidates: Sequence[str] | None = None  # order these, and no others
+    similar_to: str | None = None
+
+    @classmethod
+    def of(cls, *layers: Layer) -> Self:
+        """A later layer's parameters win, but restrictions add up."""
+        chosen: dict[str, Any] = {}
+        restrictions = []
+        for layer in layers:
+            chosen |= {name: value for name, value in layer.items() if name not in _RESTRICTIONS}
+            if named := _RESTRICTIONS & layer.keys():
+                restrictions.append(Restrictions(**{name: layer[name] for name in named}))
+        if any(layer.get("exclude_seen") for layer in layers):
+            chosen["exclude_seen"] = True
+        return cls(**chosen, restrictions=restrictions)
+
+    @property
+    def excluded_types(self) -> list[str]:
+        return [name for rules in self.restrictions for name in rules.exclude_type]

@@ -24,6 +24,18 @@ def best(scores: Floats, tie_ranks: Ints, count: int) -> Ints:
     return shortlist[np.lexsort((tie_ranks[shortlist], -scores[shortlist]))[:count]]
 
 
+def logits_of(scores: Floats, temperature: float) -> Floats:
+    top = scores.max(initial=-np.inf)
+    logits = np.subtract(scores, top if top > -np.inf else 0, dtype=np.float64)
+    logits *= 1 / max(temperature, LOWEST_TEMPERATURE)
+    return logits
+
+
+def with_noise(logits: Floats, rng: np.random.Generator) -> Floats:
+    noisy = rng.standard_exponential(len(logits))
+    return np.subtract(logits, np.log(noisy, out=noisy), out=noisy)
+
+
 def draw(
     scores: Floats, tie_ranks: Ints, count: int, temperature: float, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
@@ -32,13 +44,10 @@ def draw(
     Returns the positions drawn, and the probability that each had at its draw. Sorting logits plus
     Gumbel noise gives exactly that distribution, and a longer draw extends a shorter one.
     """
-    top = scores.max(initial=-np.inf)
-    if top == -np.inf:
-        return np.zeros(0, np.int64), np.zeros(0)
-    logits = np.subtract(scores, top, dtype=np.float64)
-    logits *= 1 / max(temperature, LOWEST_TEMPERATURE)
-    noisy = rng.standard_exponential(len(scores))
-    drawn = best(np.subtract(logits, np.log(noisy, out=noisy), out=noisy), tie_ranks, count)
+    logits = logits_of(scores, temperature)
+    drawn = best(with_noise(logits, rng), tie_ranks, count)
+    if len(drawn) == 0:
+        return drawn, np.zeros(0)
 
     drawn_logits = logits[drawn]
     logits[drawn] = -np.inf

@@ -20,7 +20,7 @@ from app.store.database import AnyRow
 from app.store.items import item_values, read_item
 from app.store.log import read_log
 from app.store.snapshot import Snapshot
-from app.store.users import users_with_fits
+from app.store.users import standing_users
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class UserRecord:
             "user_id": self.row.user_id,
             "group_id": self.row.group_id,
             "arm": self.row.arm,
+            "attributes": self.row.attributes or {},
+            "filter": self.row.item_filter,
             "visits": len(self.visits.starts),
             "events": self.row.events,
             "model": model_reply(self.model, self.row.fitted_at) if self.model else None,
@@ -67,8 +69,8 @@ class UserRecord:
 
 def user_record(service: Service, user_id: str) -> UserRecord | None:
     with service.reading() as (snapshot, connection):
-        row = users_with_fits(connection, [user_id], snapshot.versions.generation).get(user_id)
-        if row is None:
+        standing, rows = standing_users(connection, [user_id], snapshot.versions.generation)
+        if (row := rows.get(standing.get(user_id, user_id))) is None:
             return None
         log = read_log(connection, np.array([row.key]), snapshot.recipe.visit_rules)
     returns = snapshot.models.get(ReturnsModel)
@@ -99,8 +101,8 @@ def item_reply(service: Service, item_id: str) -> dict[str, Any] | None:
     for field in HTTP_FIELDS:
         value = values[field.name]
         reply[field.name] = moment(value) if field.kind == "time" else value
-        if field.kind == "texts":
-            reply[field.name] = value or []
+        if value is None and field.kind in ("texts", "object"):
+            reply[field.name] = [] if field.kind == "texts" else {}
     if reply["vector"]:
         return reply | {"vector_source": "supplied"}
     vectors = snapshot.catalogue.vectors

@@ -38,6 +38,12 @@ class Written(Warned):
     duplicates: int
 
 
+class Received(Warned):
+    """What a write key is told, which must not show whether a row was there before."""
+
+    received: int
+
+
 class Deleted(TypedDict):
     deleted: bool
 
@@ -60,6 +66,10 @@ class Ranking(Recommendation):
     unavailable: list[str]
 
 
+class Page(TypedDict):
+    rows: list[Recommendation | ItemList]
+
+
 class ModelReply(TypedDict):
     impulse: list[float]
     utility: list[float]
@@ -76,6 +86,8 @@ class UserReply(TypedDict):
     user_id: str
     group_id: str | None
     arm: str | None
+    attributes: dict[str, Any]
+    filter: str | None
     visits: int
     events: int
     model: ModelReply | None
@@ -87,6 +99,7 @@ _SHOWN_AS: dict[ValueKind, Any] = {
     "numbers": list[float] | None,
     "time": Moment | None,
     "flag": bool,
+    "object": dict[str, Any],
 }
 _ITEM_SHAPE = {
     "item_id": str,

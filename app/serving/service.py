@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import numpy as np
 from sqlalchemy import Connection
 
+from app import times
 from app.arrays import Floats
 from app.data.influence import popularity, shared_part
 from app.data.recipe import VisitRules
+from app.models.trending.model import Trending
 from app.recommend.defaults import ListDefaults
 from app.serving.appender import Appender
 from app.serving.histories import HistoryCache
@@ -38,7 +39,8 @@ class Service:
         # More threads only fight over Python's lock, unless there is a network to wait for.
         self.list_threads = ThreadPoolExecutor(2 if database.is_sqlite else 4)
         self._snapshot, self._refreshing = Snapshot(), threading.Lock()
-        self._popularity: tuple[float, Floats] = (0.0, np.zeros(0))
+        self._counts: tuple[Floats, Trending] | None = None
+        self._counts_fresh_until = 0.0
 
     @contextmanager
     def reading(self) -> Iterator[tuple[Snapshot, Connection]]:
@@ -64,13 +66,13 @@ class Service:
                 self._snapshot = refreshed(self._snapshot, connection, versions)
             return self._snapshot
 
-    def popularity(self, connection: Connection, rules: VisitRules) -> Floats:
-        """Event counts by item key, from the users who joined last."""
-        fresh_until, counts = self._popularity
-        if (started := time.monotonic()) >= fresh_until:
+    def counts(self, connection: Connection, rules: VisitRules) -> tuple[Floats, Trending]:
+        """Stand-ins for the models, from the users who joined last: popularity, and trending."""
+        if (started := time.monotonic()) >= self._counts_fresh_until or self._counts is None:
             sample = newest_users(connection, POPULARITY_SAMPLE_EVENTS)
-            counts = popularity(shared_part(read_log(connection, sample, rules)).visits)
+            log = shared_part(read_log(connection, sample, rules))
+            self._counts = popularity(log.visits), Trending.of(log, times.now())
             cost = time.monotonic() - started
             rest = COUNT_REST_FACTOR * cost if cost > QUICK_COUNT_SECONDS else 0
-            self._popularity = started + rest, counts
-        return counts
+            self._counts_fresh_until = started + rest
+        return self._counts

@@ -18,9 +18,9 @@ _ASSIGN = """ON CONFLICT (user_id) DO UPDATE SET
 
 def assign_by_hash(connection: Connection, arms: Mapping[str, str], experiment: str) -> None:
     """`arms` is by user id. The first assignment stands, and so does an arm that a caller chose."""
-    rows = [(user_id, arms[user_id], times.now(), experiment) for user_id in sorted(arms)]
+    rows = [(user_id, arms[user_id], times.now(), experiment, True) for user_id in sorted(arms)]
     tail = f"{_ASSIGN} WHERE users.arm IS NULL OR users.experiment != excluded.experiment"
-    insert_rows(connection, users, _COLUMNS, rows, tail)
+    insert_rows(connection, users, (*_COLUMNS, "is_anonymous"), rows, tail)  # a list names nobody
 
 
 def assign_by_caller(

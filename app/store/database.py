@@ -49,7 +49,7 @@ class Database:
     def write(self) -> AbstractContextManager[Connection]:
         """A transaction that is on disk when the block ends.
 
-        Writers lock rows in one order: jobs, catalogue, then users by id.
+        Writers lock in one order: merges, jobs, catalogue, then users by id.
         """
         return self.backend.write()
 

@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 # The driver keeps each statement that it has compiled, and every length of batch is another one.
 _SQLITE_ROWS_A_STATEMENT = 200
-_MIGRATION_LOCK = 0x53797332
+_MIGRATION_LOCK, _MERGE_LOCK = 0x53797332, 0x53797333
 
 
 def _is_sqlite(connection: Connection) -> bool:
@@ -177,6 +177,13 @@ def end_if_stalled(connection: Connection, seconds: int) -> None:
     """Have the server drop this transaction, and its locks, if the client falls silent in it."""
     if not _is_sqlite(connection):
         connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'")
+
+
+def hold_merges(connection: Connection, alone: bool = False) -> None:
+    """No merge then runs beside this transaction. A merge itself needs to be alone."""
+    if not _is_sqlite(connection):  # where writers take turns anyway
+        function = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
+        connection.exec_driver_sql(f"SELECT {function}({_MERGE_LOCK})")
 
 
 def lock_for_migration(connection: Connection) -> None:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, select
 
 from app.store.items import catalogue_state, item_values
 from app.store.marks import erasure_times
-from app.store.tables import arrivals, erasures, events, items, users
+from app.store.tables import arrivals, erasures, events, items, merges, scenarios, users
 from app.store.users import fit_columns
 
 Rows = Iterator[tuple[Any, ...]]
@@ -63,17 +63,30 @@ def dump_items(connection: Connection, _: None) -> Rows:
     curated = catalogue_state(connection).curated
     for row in _stream(connection, query):
         stored = dict(zip(items.c.keys(), row, strict=True))
-        if not curated and not stored["deleted"]:  # or the import would close an open catalogue
-            stored["deleted"] = None
-        yield stored["item_id"], *item_values(stored).values()
+        yield stored["item_id"], *item_values(stored).values(), curated
 
 
 def dump_users(connection: Connection, user_id: str | None) -> Rows:
-    query = select(*users.c["user_id", "group_id", "arm", "assigned_at", "experiment"])
+    query = select(
+        *users.c[
+            "user_id", "group_id", "arm", "assigned_at", "experiment", "attributes", "item_filter"
+        ]
+    )
     rows = _stream(connection, query.order_by(users.c.user_id), user_id)
     while batch := list(islice(rows, 2_000)):
         erased_at = erasure_times(connection, [row[0] for row in batch])
         yield from ((*row, erased_at.get(row[0])) for row in batch)
+
+
+def dump_merges(connection: Connection, user_id: str | None) -> Rows:
+    query = select(merges).order_by(merges.c.user_id)
+    return _stream(
+        connection, query if user_id is None else query.where(merges.c.into_id == user_id)
+    )
+
+
+def dump_scenarios(connection: Connection, _: None) -> Rows:
+    return _stream(connection, select(scenarios).order_by(scenarios.c.name))
 
 
 def dump_erasures(connection: Connection, _: None) -> Rows:

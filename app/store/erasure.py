@@ -1,36 +1,43 @@
 """Removing data for good: one user's, or everything before a moment."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from app import times
 from app.store import identity
+from app.store.aliases import aliases_of, standing_id
 from app.store.database import Database
-from app.store.dialect import among, insert_rows
+from app.store.dialect import among, hold_merges
 from app.store.marks import WHOLE_USER, add_marks, erasure_times
-from app.store.tables import arrivals, events, fits, generations, users
-from app.store.users import drop_empty_users, find_last_events, lock_users, read_user
+from app.store.tables import arrivals, events, fits, generations, merges, users
+from app.store.users import drop_empty_users, lock_users, read_user, recount
 
 _USERS_PER_PRUNE = 500
+MOST_MARKED_ALIASES = 10  # the latest; a retry under an older one is too late to be expected
 
 
 def erase_user(database: Database, user_id: str) -> bool:
     """An unknown id is marked too: it may have been pruned, or be on its way in."""
     with database.write() as connection:
-        tail = "ON CONFLICT DO NOTHING RETURNING 1"
-        is_unknown = insert_rows(connection, users, ("user_id",), [(user_id,)], tail)
-        # That waits for any write or fit of theirs that is under way.
-        key = lock_users(connection, {user_id})[user_id]
-        _erase(connection, user_id, key, times.now())
+        hold_merges(connection, alone=True)  # which also waits for any write that is under way
+        user_id = standing_id(connection, user_id)
+        is_known = bool(read_user(connection, user_id) or aliases_of(connection, [user_id]))
+        _erase(connection, user_id, times.now())
     database.flush_deletions()
-    return not is_unknown
+    return is_known
 
 
-def _erase(connection: Connection, user_id: str, key: int, moment: int) -> None:
-    user_mark = identity.of_name(user_id)
-    marks = [{"user_mark": user_mark, "row_mark": WHOLE_USER, "erased_at": moment}]
+def _erase(connection: Connection, user_id: str, moment: int) -> None:
+    """The person, under all their ids."""
+    key = lock_users(connection, {user_id})[user_id]
+    unlinking = delete(merges).where(merges.c.into_id == user_id)
+    links = connection.execute(unlinking.returning(merges.c.merged_at, merges.c.user_id))
+    aliases = [alias for _, alias in sorted(map(tuple, links))]
+    marks = [
+        {"user_mark": identity.of_name(known_as), "row_mark": WHOLE_USER, "erased_at": moment}
+        for known_as in (user_id, *aliases)
+    ]
     log_rows = 0
     for table in (events, arrivals):
         # The time keeps out the rest. A retry with an event_id and no time of its own is dated now.
@@ -38,36 +45,42 @@ def _erase(connection: Connection, user_id: str, key: int, moment: int) -> None:
         deletion = delete(table).where(table.c.user_key == key)
         for row, needs_mark in connection.execute(deletion.returning(table.c.identity, may_pass)):
             log_rows += 1
-            if needs_mark:
-                row_mark = identity.of_erased(user_id, table.name, row)
-                marks.append({"user_mark": user_mark, "row_mark": row_mark})
+            for known_as in (user_id, *aliases[-MOST_MARKED_ALIASES:]) if needs_mark else ():
+                row_mark = identity.of_erased(known_as, table.name, row)
+                marks.append({"user_mark": identity.of_name(known_as), "row_mark": row_mark})
     add_marks(connection, marks)
     connection.execute(delete(fits).where(fits.c.user_key == key))
     connection.execute(delete(users).where(users.c.key == key))
     connection.execute(update(generations).values(later_rows=generations.c.later_rows + log_rows))
 
 
-def redo_erasures(database: Database, marks: Sequence[Mapping[str, int]]) -> None:
-    """Carry out those that only another copy of the database has seen, as after a restore."""
+def redo_erasures(database: Database, marks: Sequence[Mapping[str, int]]) -> int:
+    """Carry out those that only another copy of the database has seen, as after a restore.
+
+    Gives the number of users.
+    """
     moments = {mark["user_mark"]: mark["erased_at"] for mark in marks if mark.get("erased_at")}
     if not moments:
-        return
+        return 0
     with database.read() as connection:
         every_id = connection.scalars(select(users.c.user_id).execution_options(yield_per=10_000))
         user_ids = [user_id for user_id in every_id if identity.of_name(user_id) in moments]
         done_at = erasure_times(connection, user_ids)
-    for user_id in user_ids:
-        moment = moments[identity.of_name(user_id)]
-        if done_at.get(user_id, 0) >= moment:
-            continue
+    undone = {
+        user_id: moment
+        for user_id in user_ids
+        if (moment := moments[identity.of_name(user_id)]) > done_at.get(user_id, 0)
+    }
+    for user_id, moment in undone.items():
         with database.write() as connection:
-            key = lock_users(connection, {user_id})[user_id]
+            hold_merges(connection, alone=True)
             user = read_user(connection, user_id)
             if user and (user.last_event_at or 0) >= moment:  # they have come back since
-                _remove_before(connection, [key], moment)
+                remove_before(connection, [user.key], moment)
             else:
-                _erase(connection, user_id, key, moment)
+                _erase(connection, user_id, moment)
     database.flush_deletions()
+    return len(undone)
 
 
 def prune(database: Database, moment: int) -> Iterator[int]:
@@ -82,12 +95,16 @@ def prune(database: Database, moment: int) -> Iterator[int]:
             if not locked:
                 break
             after = locked[-1].user_id
-            removed = _remove_before(connection, [user.key for user in locked], moment)
+            removed = remove_before(connection, [user.key for user in locked], moment)
         yield removed
+    with database.write() as connection:
+        hold_merges(connection, alone=True)
+        has_user = select(users.c.key).where(users.c.user_id == merges.c.into_id).exists()
+        connection.execute(delete(merges).where(merges.c.merged_at < moment, ~has_user))
     database.flush_deletions()
 
 
-def _remove_before(connection: Connection, keys: list[int], moment: int) -> int:
+def remove_before(connection: Connection, keys: list[int], moment: int) -> int:
     removed: list[int] = []
     for table in (events, arrivals):
         old = delete(table).where(among(connection, table.c.user_key, keys), table.c.time < moment)
@@ -97,25 +114,6 @@ def _remove_before(connection: Connection, keys: list[int], moment: int) -> int:
         among(connection, users.c.key, keys), users.c.assigned_at < moment
     )
     dropped = connection.scalars(assigned.values(assigned_at=None).returning(users.c.key))
-    _recount(connection, list({*removed, *dropped}))
+    recount(connection, changed := list({*removed, *dropped}))
+    drop_empty_users(connection, changed)
     return len(removed)
-
-
-def _recount(connection: Connection, keys: list[int]) -> None:
-    def total(table: Table, amount: Any) -> Any:
-        return (
-            select(func.coalesce(func.sum(amount), 0))
-            .where(table.c.user_key == users.c.key)
-            .scalar_subquery()
-        )
-
-    n_events = total(events, 1)
-    counts = {
-        "version": users.c.version + 1,
-        "log_rows": n_events + total(arrivals, 1),
-        "events": n_events + total(arrivals, func.length(arrivals.c.item_keys) // 4),
-    }
-    chosen = update(users).where(among(connection, users.c.key, keys))
-    connection.execute(chosen.values(counts))
-    find_last_events(connection, keys)
-    drop_empty_users(connection, keys)

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Table, bindparam, select, update
 from app.data.recipe import IMPRESSION
 from app.data.records import Arrival, Event
 from app.store import identity
+from app.store.aliases import redirected
 from app.store.dialect import among, insert_rows
 from app.store.items import ensure_items
 from app.store.log import is_long
@@ -19,10 +20,19 @@ from app.store.settings import stored_recipe
 from app.store.tables import arrivals, events, users
 from app.store.users import drop_empty_users, find_last_events
 
-_COUNTS = ("user_id", "version", "log_rows", "events", "last_event_at", "fitted_version")
+_COUNTS = (
+    "user_id",
+    "version",
+    "log_rows",
+    "events",
+    "last_event_at",
+    "fitted_version",
+    "is_anonymous",
+)
 _ADD_COUNTS = """ON CONFLICT (user_id) DO UPDATE SET
     version = users.version + excluded.version,
     fitted_version = users.fitted_version + excluded.fitted_version,
+    is_anonymous = users.is_anonymous AND excluded.is_anonymous,
     log_rows = users.log_rows + excluded.log_rows,
     events = users.events + excluded.events,
     last_event_at = CASE WHEN users.last_event_at > excluded.last_event_at
@@ -34,6 +44,7 @@ Sent = tuple[Any, bool]  # a row, and whether it is an impression
 
 def record_events(connection: Connection, batch: Sequence[Event]) -> list[bool]:
     """For each row: False if it was stored, or erased, before."""
+    batch = redirected(connection, batch)
     is_shown = _impressions(connection, batch)
     item_keys = ensure_items(
         connection,
@@ -90,6 +101,7 @@ def _add_ratings(connection: Connection, rows: dict[tuple[int, int], Any]) -> No
 
 
 def record_arrivals(connection: Connection, batch: Sequence[Arrival]) -> list[bool]:
+    batch = redirected(connection, batch)
     item_keys = ensure_items(connection, {i for arrival in batch for i in arrival["items"]})
     sent = [(arrival, False) for arrival in batch]
     (user_keys, versions), rows = _count(connection, sent, 1), []
@@ -112,15 +124,32 @@ def _count(
     An impression counts as fitted at once, so that it makes no refit due.
     Gives each user's key, and by key the version that those with a long log had before.
     """
-    totals: dict[str, tuple[str, int, int, int, int, int]] = {}
+    totals: dict[str, tuple[str, int, int, int, int, int, bool]] = {}
     for row, is_shown in sent:
         user_id, n_events = row["user_id"], step * len(row["items"]) if "items" in row else step
+        is_anonymous = row.get("is_anonymous", False)
         if (old := totals.get(user_id)) is None:
-            totals[user_id] = user_id, step, step, n_events, row["timestamp"], step * is_shown
+            totals[user_id] = (
+                user_id,
+                step,
+                step,
+                n_events,
+                row["timestamp"],
+                step * is_shown,
+                is_anonymous,
+            )
         else:
             n_rows, latest = old[1] + step, max(old[4], row["timestamp"])
-            n_shown = old[5] + step * is_shown
-            totals[user_id] = user_id, n_rows, n_rows, old[3] + n_events, latest, n_shown
+            n_shown, is_anonymous = old[5] + step * is_shown, old[6] and is_anonymous
+            totals[user_id] = (
+                user_id,
+                n_rows,
+                n_rows,
+                old[3] + n_events,
+                latest,
+                n_shown,
+                is_anonymous,
+            )
     counted = insert_rows(connection, users, _COUNTS, sorted(totals.values()), _ADD_COUNTS)
     keys, versions = {}, {}
     for user_id, key, version, log_rows, n_events in counted:

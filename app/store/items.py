@@ -9,14 +9,15 @@ from sqlalchemy import Connection, Executable, delete, func, insert, literal, or
 
 from app import times
 from app.arrays import Ints
-from app.data.items import ITEM_FIELDS, Item, is_availability_alone
+from app.data.items import ITEM_FIELDS, Item, may_close_catalogue
 from app.data.records import VECTOR_TYPE, InvalidRow
+from app.store.attributes import merged_within_limit, note_attributes
 from app.store.database import AnyRow, Database
 from app.store.dialect import among, insert_rows, prepared, rows_as_json
 from app.store.tables import catalogue, items, replaced_vectors
 
 _DESCRIPTION = [field.name for field in ITEM_FIELDS if field.describes]
-_BLANK = {field.name: field.blank for field in ITEM_FIELDS}
+_BLANK: dict[str, Any] = {field.name: field.blank for field in ITEM_FIELDS}
 
 
 def catalogue_state(connection: Connection) -> AnyRow:
@@ -73,13 +74,19 @@ def upsert_items(connection: Connection, batch: Sequence[Item]) -> int:
     named = among(connection, items.c.item_id, {item["item_id"] for item in batch})
     before = {row.item_id: row._asdict() for row in connection.execute(select(items).where(named))}
     rows, posted = dict(before), {"posted": True, "shown_only": False, "version": version}
-    for item in batch:
+    note_attributes(connection, "item", batch)
+    for number, item in enumerate(batch):
         if (row := rows.get(item["item_id"])) is None:
             row = _BLANK | {"item_id": item["item_id"], "key": count, "created_at": now}
             count += 1
         if row["deleted"]:  # posting brings it back, unless a file says `deleted` again
             row = row | {"deleted": False, "available": True}
-        rows[item["item_id"]] = row | _as_stored(item) | posted
+        changes = _as_stored(item) | posted
+        if "attributes" in item:
+            changes["attributes"] = merged_within_limit(
+                number, row["attributes"], item["attributes"]
+            )
+        rows[item["item_id"]] = row | changes
 
     columns = items.columns.keys()
     replace = ", ".join(f"{name} = excluded.{name}" for name in columns[2:])
@@ -91,7 +98,7 @@ def upsert_items(connection: Connection, batch: Sequence[Item]) -> int:
         old = [(state.space, row["key"], row["vector"]) for row in before.values() if row["vector"]]
         insert_rows(connection, replaced_vectors, replaced_vectors.columns.keys(), old)
     is_news = any(_is_news(before.get(item_id), row, now) for item_id, row in rows.items())
-    posted_in_earnest = (rows[item["item_id"]] for item in batch if not is_availability_alone(item))
+    posted_in_earnest = (rows[item["item_id"]] for item in batch if may_close_catalogue(item))
     is_any_offered = any(row["available"] and not row["deleted"] for row in posted_in_earnest)
     connection.execute(
         update(catalogue).values(
@@ -124,7 +131,7 @@ def _as_stored(item: Item) -> dict[str, Any]:
 
 
 def _for_driver(value: Any) -> Any:
-    return json.dumps(value) if isinstance(value, list) else value
+    return json.dumps(value) if isinstance(value, list | dict) else value
 
 
 def item_values(row: Mapping[str, Any]) -> dict[str, Any]:

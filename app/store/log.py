@@ -1,5 +1,6 @@
 """Reads the log back as arrays: whole, or only the end of a long one."""
 
+from collections.abc import Set
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from sqlalchemy import (
     case,
     func,
     literal,
+    or_,
     select,
     type_coerce,
 )
@@ -32,6 +34,7 @@ from app.store.dialect import (
     joined_columns,
     plain_rows,
     prepared,
+    rows_as_json,
     split_lines,
     split_numbers,
 )
@@ -93,6 +96,29 @@ def extend_tail(connection: Connection, tail: Tail, version: int, rules: VisitRu
         _read_events(connection, _events_query(connection, _type_weights(rules), True), **new),
         _read_arrivals(connection, _arrivals_query(connection, True), **new),
     )
+
+
+def items_by_type(
+    connection: Connection, user_keys: list[int], types: Set[str]
+) -> dict[int, dict[str, list[int]]]:
+    """By user and then by type in lower case: the items with such an event, in all their log."""
+    found: dict[int, dict[str, list[int]]] = {}
+    if types and user_keys:
+        wanted = {"keys": user_keys, "types": [*types, *(name.lower() for name in types)]}
+        for user, event_type, item in connection.scalar(_typed_query(connection), wanted) or ():
+            found.setdefault(user, {}).setdefault(event_type.lower(), []).append(item)
+    return found
+
+
+@prepared
+def _typed_query(connection: Connection) -> Executable:
+    # SQL lowers only ASCII on some databases.
+    spellings = events.c.event_type, func.lower(events.c.event_type, type_=Text)
+    rows = select(*events.c["user_key", "event_type", "item_key"]).where(
+        among(connection, events.c.user_key, "keys"),
+        or_(*(among(connection, spelling, "types") for spelling in spellings)),
+    )
+    return rows_as_json(connection, select(rows.distinct().subquery()))
 
 
 def newest_users(connection: Connection, most_events: int) -> Ints:

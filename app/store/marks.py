@@ -1,4 +1,4 @@
-"""What is kept of an erasure, so that nothing from before it comes back. See identity.py."""
+"""What is kept of an erasure or a withdrawal, so that nothing comes back. See identity.py."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, select
 
 from app.store import identity
+from app.store.aliases import aliases_of
 from app.store.dialect import among, insert_rows
 from app.store.tables import erasures
 
@@ -41,26 +42,50 @@ def erasure_times(connection: Connection, user_ids: Collection[str]) -> dict[str
     return moments
 
 
+def withdrawal_mark(user_id: str, table: str, known_as: int) -> dict[str, int]:
+    return {
+        "user_mark": _of_withdrawals(user_id),
+        "row_mark": identity.of_erased(user_id, table, known_as),
+    }
+
+
+def _of_withdrawals(user_id: str) -> int:
+    return identity.of_name(f"{user_id}\0withdrawn")
+
+
 def erased_among(
     connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]], identities: list[int]
 ) -> set[int]:
-    """The places of the rows that an erasure covers: by their time, or else one by one."""
-    moments = erasure_times(connection, {row["user_id"] for row in rows})
+    """The places of the rows that an erasure or a withdrawal covers, by time or one by one."""
+    if not has_marks(connection):
+        return set()
+    user_ids = {row["user_id"] for row in rows}
+    standing = {user_id: user_id for user_id in user_ids} | aliases_of(connection, user_ids)
+    moments = erasure_times(connection, standing)
+    # A mark was made under whichever of the person's ids stood at the time.
+    by_mark = {mark(id_): id_ for id_ in standing for mark in (identity.of_name, _of_withdrawals)}
+    of_rows = among(connection, erasures.c.user_mark, by_mark), erasures.c.row_mark != WHOLE_USER
+    user_marks = connection.scalars(select(erasures.c.user_mark).where(*of_rows).distinct()).all()
+    marked_ids: dict[str, set[str]] = {}
+    for user_id in map(by_mark.__getitem__, user_marks):
+        marked_ids.setdefault(standing[user_id], set()).add(user_id)
+
     erased, places_of = set(), dict[int, list[int]]()
-    for place, row in enumerate(rows if moments else ()):
+    for place, row in enumerate(rows if moments or marked_ids else ()):
         user_id, event_id = row["user_id"], row.get("event_id")
-        if user_id not in moments:
-            continue
-        if row["timestamp"] < moments[user_id]:
+        if row["timestamp"] < max(moments.get(user_id, 0), moments.get(row.get("sent_as", ""), 0)):
             erased.add(place)
-            continue
-        # Up to schema 0003, an event's identity was that of its event_id alone.
-        for known_as in (identities[place], *([identity.of_name(event_id)] if event_id else [])):
-            mark = identity.of_erased(user_id, table.name, known_as)
-            places_of.setdefault(mark, []).append(place)
+        for marked_id in marked_ids.get(user_id, ()):
+            # A mark of the event_id alone covers every line of an order.
+            for known_as in (
+                identities[place],
+                *([identity.of_name(event_id)] if event_id else []),
+            ):
+                mark = identity.of_erased(marked_id, table.name, known_as)
+                places_of.setdefault(mark, []).append(place)
     if places_of:
         known = select(erasures.c.row_mark).where(
-            among(connection, erasures.c.user_mark, map(identity.of_name, moments)),
+            among(connection, erasures.c.user_mark, user_marks),
             among(connection, erasures.c.row_mark, places_of),
         )
         erased.update(place for mark in connection.scalars(known) for place in places_of[mark])

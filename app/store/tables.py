@@ -53,6 +53,7 @@ def _item_column(field: ItemField) -> Column[Any]:
         "texts": JSON(none_as_null=True),
         "numbers": LargeBinary,  # float32
         "time": BigInteger,
+        "object": JSON(none_as_null=True),
     }
     return Column(field.name, types[field.kind])
 
@@ -105,6 +106,9 @@ users = Table(
     Column("arm", Text),
     Column("assigned_at", BigInteger),
     Column("experiment", Text),  # the setting that assigned the arm; null if a caller did
+    Column("attributes", JSON(none_as_null=True)),
+    Column("item_filter", Text),
+    _flag("is_anonymous", False),  # only ever a tracker's anonymousId, so a write key may merge it
     # Every event updates its user. PostgreSQL touches no index while the indexed values stay the
     # same, so the backlog is indexed by this flag and not by the versions.
     Column("pending", Boolean, Computed("version > fitted_version", persisted=True)),
@@ -150,6 +154,24 @@ arrivals = Table(
     Column("user_version", BigInteger),  # as in events
     _index_where_set("arrivals", "user_key", "user_version"),
     sqlite_with_rowid=False,
+)
+
+merges = Table(
+    "merges",
+    metadata,
+    _key("user_id", _Id),  # it has no row in users
+    Column("into_id", _Id, nullable=False, index=True),
+    Column("merged_at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Every attribute that an item or a user has ever had, with each kind of value that it has held.
+attribute_names = Table(
+    "attribute_names", metadata, *(_key(name, Text) for name in ("owner", "name", "kind"))
+)
+
+scenarios = Table(
+    "scenarios", metadata, _key("name", _Id), Column("parameters", JSON, nullable=False)
 )
 
 # Hashes of erased users and rows, so that no retry or import can bring them back. See marks.py.

@@ -1,5 +1,6 @@
 """Users and their groups."""
 
+import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
+    Table,
     bindparam,
     case,
     delete,
@@ -18,40 +20,77 @@ from sqlalchemy import (
 
 from app.arrays import scattered
 from app.data.circles import circle_count
-from app.data.records import User
+from app.data.filters.checking import check_filter
+from app.data.filters.syntax import FilterError
+from app.data.records import InvalidRow, User
+from app.store.aliases import merged_into, redirected
 from app.store.assignments import assign_by_caller
+from app.store.attributes import known_attributes, merged_within_limit, note_attributes
 from app.store.database import AnyRow
 from app.store.dialect import among, insert_rows, prepared
 from app.store.marks import erasure_times
 from app.store.tables import arrivals, events, fits, generations, users
 
+_PROFILE = ("group_id", "item_filter", "attributes")
 _ONE_USER = select(users).where(users.c.user_id == bindparam("user_id"))
 
 
-def lock_users(connection: Connection, user_ids: set[str]) -> dict[str, int]:
+def lock_users(
+    connection: Connection, user_ids: set[str], names_them: bool = True
+) -> dict[str, int]:
     """The key of each id, creating users as needed and holding their rows until the commit."""
-    tail = "ON CONFLICT (user_id) DO UPDATE SET events = users.events RETURNING user_id, key"
-    rows = [(user_id,) for user_id in sorted(user_ids)]
-    return dict(insert_rows(connection, users, ("user_id",), rows, tail))
+    tail = """ON CONFLICT (user_id) DO UPDATE SET
+        is_anonymous = users.is_anonymous AND excluded.is_anonymous RETURNING user_id, key"""
+    rows = [(user_id, not names_them) for user_id in sorted(user_ids)]
+    return dict(insert_rows(connection, users, ("user_id", "is_anonymous"), rows, tail))
 
 
-def upsert_users(connection: Connection, batch: Sequence[User]) -> int:
+def upsert_users(connection: Connection, batch: Sequence[User], checks_filters: bool = True) -> int:
     """Apply the rows in order, and count the distinct users."""
+    batch = redirected(connection, batch)
+    note_attributes(connection, "user", batch)
+    if checks_filters:
+        _check_filters(connection, batch)
     keys = lock_users(connection, {user["user_id"] for user in batch})
-    erased_at = erasure_times(connection, keys)
-    for user in batch:
+    erased_at, before = erasure_times(connection, keys), read_users(connection, keys)
+    rows = {user.user_id: {name: getattr(user, name) for name in _PROFILE} for user in before}
+    for number, user in enumerate(batch):
         if (user.get("assigned_at") or 0) < erased_at.get(user["user_id"], 0):
             user.pop("assigned_at", None)
-    groups = {user["user_id"]: user["group_id"] for user in batch if "group_id" in user}
-    before = read_users(connection, keys)
-    moved = sum(u.log_rows for u in before if u.group_id != groups.get(u.user_id, u.group_id))
-    if moved:  # the transformer learned those events in other company
+        row = rows[user["user_id"]]
+        row["group_id"] = user.get("group_id", row["group_id"])
+        row["item_filter"] = user.get("filter", row["item_filter"])
+        if "attributes" in user:
+            row["attributes"] = merged_within_limit(number, row["attributes"], user["attributes"])
+
+    if moved := sum(u.log_rows for u in before if u.group_id != rows[u.user_id]["group_id"]):
         stale = update(generations).where(generations.c.job == "next")
+        # The transformer learned those events in other company.
         connection.execute(stale.values(later_rows=generations.c.later_rows + moved))
-    tail = "ON CONFLICT (user_id) DO UPDATE SET group_id = excluded.group_id"
-    insert_rows(connection, users, ("user_id", "group_id"), list(groups.items()), tail)
+    values = [
+        (
+            user_id,
+            row["group_id"],
+            row["item_filter"],
+            row["attributes"] and json.dumps(row["attributes"]),
+        )
+        for user_id, row in rows.items()
+    ]
+    replace = ", ".join(f"{name} = excluded.{name}" for name in _PROFILE)
+    tail = f"ON CONFLICT (user_id) DO UPDATE SET {replace}"
+    insert_rows(connection, users, ("user_id", *_PROFILE), values, tail)
     assign_by_caller(connection, batch, before)
     return len(keys)
+
+
+def _check_filters(connection: Connection, batch: Sequence[User]) -> None:
+    rows = {text: row for row, user in enumerate(batch) if (text := user.get("filter")) is not None}
+    known = known_attributes(connection) if rows else {}
+    for text, row in rows.items():
+        try:
+            check_filter(text, known)
+        except FilterError as error:
+            raise InvalidRow(row, "filter", str(error)) from None
 
 
 def import_users(connection: Connection, batch: Sequence[Any]) -> int:
@@ -59,6 +98,7 @@ def import_users(connection: Connection, batch: Sequence[Any]) -> int:
 
     An export says which erasure a user came back from, and so is known to be the newer.
     """
+    batch = redirected(connection, batch)
     user_ids = {user["user_id"] for user in batch}
     known = {user.user_id for user in read_users(connection, user_ids)}
     keys = lock_users(connection, user_ids)
@@ -70,7 +110,7 @@ def import_users(connection: Connection, batch: Sequence[Any]) -> int:
         return moment in (None, user.get("erased_at")) or user["user_id"] in active
 
     drop_empty_users(connection, [keys[user_id] for user_id in erased_at.keys() - known])
-    return upsert_users(connection, list(filter(is_welcome, batch)))
+    return upsert_users(connection, list(filter(is_welcome, batch)), checks_filters=False)
 
 
 def read_users(connection: Connection, user_ids: Collection[str]) -> Sequence[AnyRow]:
@@ -95,12 +135,32 @@ def find_last_events(connection: Connection, keys: list[int]) -> None:
     )
 
 
+def recount(connection: Connection, keys: list[int]) -> None:
+    """After rows have been taken from these users' logs, or moved into them."""
+
+    def total(table: Table, amount: Any) -> Any:
+        return (
+            select(func.coalesce(func.sum(amount), 0))
+            .where(table.c.user_key == users.c.key)
+            .scalar_subquery()
+        )
+
+    n_events = total(events, 1)
+    counts = {
+        "version": users.c.version + 1,
+        "log_rows": n_events + total(arrivals, 1),
+        "events": n_events + total(arrivals, func.length(arrivals.c.item_keys) // 4),
+    }
+    chosen = update(users).where(among(connection, users.c.key, keys))
+    connection.execute(chosen.values(counts))
+    find_last_events(connection, keys)
+
+
 def drop_empty_users(connection: Connection, keys: list[int]) -> None:
     empty = among(connection, users.c.key, keys), users.c.log_rows == 0
     connection.execute(delete(fits).where(fits.c.user_key.in_(select(users.c.key).where(*empty))))
-    connection.execute(
-        delete(users).where(*empty, users.c.group_id.is_(None), users.c.assigned_at.is_(None))
-    )
+    is_blank = (users.c[name].is_(None) for name in (*_PROFILE, "assigned_at"))
+    connection.execute(delete(users).where(*empty, *is_blank))
 
 
 def latest_users(connection: Connection, count: int) -> Sequence[str]:
@@ -140,6 +200,17 @@ def users_with_fits(
     return {
         row.user_id: row for row in connection.execute(_with_fits_query(connection), parameters)
     }
+
+
+def standing_users(
+    connection: Connection, user_ids: Sequence[str], generation: int
+) -> tuple[dict[str, str], dict[str, AnyRow]]:
+    """The ids that any of these have been merged into, and users_with_fits() for all that stand."""
+    rows = users_with_fits(connection, user_ids, generation) if user_ids else {}
+    unknown = set(user_ids) - rows.keys()
+    if standing := merged_into(connection, unknown) if unknown else {}:
+        rows |= users_with_fits(connection, list(standing.values()), generation)
+    return standing, rows
 
 
 _IN_GROUP = (users.c.group_id == bindparam("group_id")) & (users.c.log_rows > 0)

@@ -1,5 +1,6 @@
 """Puts the routes together."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -7,13 +8,16 @@ from fastapi_offline import FastAPIOffline
 
 from app.serving.service import Service
 from app.web.access import DOCS_FILES, Guard
-from app.web.api import lists, operations, reads, reports, writes
+from app.web.api import lists, operations, reads, reports, scenarios, segment, writes
 from app.web.dashboard import pages
 from app.web.errors import MAX_BODY_BYTES, add_error_handlers
+from app.web.keys import Keys
 from app.web.metrics import TimeRequests
 
 
-def create_app(service: Service, api_keys: list[str]) -> FastAPI:
+def create_app(
+    service: Service, api_keys: Sequence[str], write_keys: Sequence[str] = ()
+) -> FastAPI:
     app = FastAPIOffline(
         title="System2",
         summary="Recommendations learned from when people come back.",
@@ -21,11 +25,13 @@ def create_app(service: Service, api_keys: list[str]) -> FastAPI:
         redoc_url=None,
         static_url=DOCS_FILES,
     )
-    app.state.service, app.state.api_keys = service, api_keys
-    for routes in (lists, writes, reads, reports, operations, pages):  # the busiest are tried first
-        app.include_router(routes.router, max_body_size=MAX_BODY_BYTES)
+    app.state.service, app.state.keys = service, Keys(api_keys, write_keys)
+    # The busiest are tried first.
+    modules = lists, writes, segment, reads, scenarios, reports, operations, pages
+    for router in (*(module.router for module in modules), writes.with_parameters):
+        app.include_router(router, max_body_size=MAX_BODY_BYTES)
     add_error_handlers(app)
-    app.add_middleware(Guard, keys=api_keys)
+    app.add_middleware(Guard, keys=app.state.keys)
     app.add_middleware(TimeRequests)
     if api_keys:  # so that /docs offers to send the key
         schema = app.openapi()

@@ -33,7 +33,7 @@ class TimedConnection(HttpToolsProtocol):
     # Those that wait for their client, longest first. They give way when sockets run short.
     _waiting: ClassVar[dict["TimedConnection", None]] = {}
     _timer: asyncio.TimerHandle | None = None
-    _deadline, _is_in_body = 0.0, False
+    _deadline, _is_in_head, _is_in_body = 0.0, False, False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -50,8 +50,13 @@ class TimedConnection(HttpToolsProtocol):
         if self._is_in_body or not self._is_answering():
             self._wait()
 
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._is_in_head = True
+
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
+        self._is_in_head = False
         self._stop_waiting()
         self._is_in_body, self._deadline = True, self.loop.time() + PATIENCE_SECONDS
 
@@ -69,6 +74,8 @@ class TimedConnection(HttpToolsProtocol):
         super().on_response_complete()
         if not self.transport.is_closing() and not self._is_answering():
             self._waiting[self] = None
+            if self._is_in_head:  # of a request that came right behind
+                self._wait()
 
     def _is_answering(self) -> bool:
         return self.cycle is not None and not self.cycle.response_complete

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.data.records import InvalidRow
+from app.errors import InvalidParameter
 from app.store.database import UNAVAILABLE, cause
 from app.store.postgresql import UnstorableText
 
@@ -40,7 +41,7 @@ class _ExplainBodyLimit:
             elif not refused:
                 await send(message)
 
-        await self._app(scope, receive, explain if scope.get("method") == "POST" else send)
+        await self._app(scope, receive, explain if scope.get("method") in ("POST", "PUT") else send)
 
 
 def add_error_handlers(app: FastAPI) -> None:
@@ -66,6 +67,11 @@ def add_error_handlers(app: FastAPI) -> None:
             "msg": str(error),
             "type": "value_error",
         }
+        return JSONResponse({"detail": [problem]}, 422)
+
+    @app.exception_handler(InvalidParameter)
+    async def invalid_parameter(_: Request, error: InvalidParameter) -> JSONResponse:
+        problem = {"loc": error.place, "msg": str(error), "type": "value_error"}
         return JSONResponse({"detail": [problem]}, 422)
 
     @app.exception_handler(UnstorableText)

@@ -27,6 +27,9 @@ ROWS_STORED = Counter("system2_rows_stored", "Rows stored over HTTP", ["kind"], 
 LISTS = Counter(
     "system2_lists", "Lists served, by what produced them", ["source"], registry=_REGISTRY
 )
+CALLS = Counter(
+    "system2_segment_calls", "Calls to Segment's API", ["type", "outcome"], registry=_REGISTRY
+)
 
 
 # Finding a labelled metric takes longer than counting in it.
@@ -39,6 +42,10 @@ def count_rows(kind: str, stored: int) -> None:
 
 def count_list(source: str) -> None:
     _lists(source).inc()
+
+
+def count_call(kind: str, outcome: str) -> None:
+    CALLS.labels(kind, outcome).inc()
 
 
 class TimeRequests:

@@ -6,16 +6,18 @@ from fastapi import HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 
 from app.serving.service import Service
+from app.web.keys import Keys
 
 T = TypeVar("T")
+BY_WRITE_KEY = "system2.by_write_key"  # set in the scope of a request that showed no other key
 
 
 def service_of(request: Request) -> Service:
     return request.app.state.service
 
 
-def api_keys_of(request: Request) -> list[str]:
-    return request.app.state.api_keys
+def keys_of(request: Request) -> Keys:
+    return request.app.state.keys
 
 
 def found(value: T | None, what: str) -> T:

@@ -2,6 +2,9 @@
 
 import hmac
 import time
+from collections.abc import Sequence
+
+from app.web.keys import is_one_of
 
 COOKIE, SESSION_SECONDS = "system2_session", 12 * 3_600
 
@@ -11,15 +14,11 @@ def _signed(key: str, expiry: str) -> str:
     return f"{expiry}.{signature.hexdigest()}"
 
 
-def is_one_of(sent: str, known: list[str]) -> bool:
-    return any(hmac.compare_digest(sent.encode(), one.encode()) for one in known)
-
-
 def new_session(key: str) -> str:
     return _signed(key, str(int(time.time()) + SESSION_SECONDS))
 
 
-def is_session(cookie: str, keys: list[str]) -> bool:
+def is_session(cookie: str, keys: Sequence[str]) -> bool:
     """Dropping a key ends the sessions that it opened."""
     expiry = cookie.partition(".")[0]
     return is_one_of(cookie, [_signed(key, expiry) for key in keys]) and int(expiry) > time.time()

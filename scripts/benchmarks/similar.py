@@ -7,7 +7,8 @@ import numpy as np
 from app.analysis.evaluation.fitting import Fitted
 from app.data.users import UserState
 from app.models.item_vectors.learn import user_matrix
-from app.recommend.pipeline import similar_items
+from app.recommend.defaults import ListDefaults
+from app.recommend.pipeline import make_lists
 from app.recommend.request import ListRequest
 from benchmarks.logs import item_rows, load_log
 from benchmarks.table import header, row
@@ -46,11 +47,9 @@ def run(options: Namespace) -> None:
     audiences = user_matrix(corpus.log.visits, len(catalogue)).sign().sum(axis=0)
     missed, neighbours = [], []
     for film, sequel in SEQUELS.items():
-        [key] = catalogue.keys_of([ids[film]])
-        found = [
-            item["item_id"]
-            for item in similar_items(published, key, UserState(), ListRequest(), corpus.now)
-        ]
+        request = ListRequest(similar_to=ids[film])
+        [made] = make_lists(published, [UserState()], request, ListDefaults(), corpus.now)
+        found = [item["item_id"] for item in made.items]
         neighbours += found
         missed += [film] * (ids[sequel] not in found)
     barely_known = np.mean(audiences[catalogue.keys_of(neighbours)] <= BARELY_KNOWN)

@@ -5,6 +5,7 @@ import pytest
 from app.data.items import HTTP_FIELDS
 
 SAMPLES = {
+    "object": {"year": 1999},
     "text": "Amélie",
     "texts": ["a", "b"],
     "numbers": [0, 1],
@@ -20,6 +21,6 @@ def test_a_field_is_posted_exported_cleared_and_imported(service, shell, tmp_pat
     service.post("/items", {"item_id": "a", field.name: value})
     shell.run("export", "items", file)
     service.post("/items", {"item_id": "a", field.name: None})
-    assert service.get("/items/a")[field.name] in (field.blank, [])
+    assert service.get("/items/a")[field.name] in (field.blank, [], {})
     shell.run("import", "items", file)
     assert service.get("/items/a")[field.name] == value

@@ -75,7 +75,7 @@ def test_segment(shell, sqlite_service):
     ]
     said = shell.load("events", gzip.compress(lines(rows).encode()), name="1767225600.a1.gz")
     assert "Stored 4" in said
-    assert ("c1", "tea", "Product Viewed") in stored(shell)
+    assert {("c1", "tea", "Product Viewed"), ("ada", "7", "purchase")} < stored(shell)
     assert set(sqlite_service.get("/sessions/ada")["sessions"][0]["items"]) == {"tea", "7"}
 
 
@@ -107,3 +107,24 @@ def test_a_column_falls_back_on_the_next_and_a_path_enters_json_in_a_cell(shell)
         shell.load("events", content, *options)
     shell.load("events", content, *options, "--column", "user_id=cookie")
     assert stored(shell) == {("c1", "5", "view")}
+
+
+def test_a_list_of_plain_ids_and_a_path_that_leads_nowhere(shell):
+    row = {
+        "user_id": "ada",
+        "event_time": WHEN,
+        "event_type": "Pay",
+        "event_properties": {"sku": ["a", 7]},
+    }
+    with pytest.raises(SystemExit, match=r"event_properties\.sku"):
+        shell.load("events", lines([row]), name="in.json")
+    options = [
+        "--column",
+        "item_id=event_properties.sku",
+        "--column",
+        "rating=event_properties.ratting",
+    ]
+    assert "no row has a value for rating" in shell.load(
+        "events", lines([row]), *options, name="in.json"
+    )
+    assert stored(shell) == {("ada", "a", "Pay"), ("ada", "7", "Pay")}

@@ -9,7 +9,7 @@ from app.files.cells import escape, unescape
 from tests.conftest import Harness
 from tests.samples import DAY, START, arrival, event, shop
 
-KINDS = ("items", "users", "events", "arrivals", "erasures")
+KINDS = ("items", "users", "events", "arrivals", "merges", "scenarios", "erasures")
 TEXTS = [
     "=1+1",
     "-7",
@@ -54,6 +54,17 @@ def fill(service):
     )
     service.post("/arrivals", arrival("007", TEXTS, weights=[0.5] * len(TEXTS), ended_at=START + 9))
     service.post("/arrivals", [arrival("007", [], DAY), arrival("007", ["-7"], 2 * DAY)])
+    attributes = {"year": 1999, "price": 0.1, "new": True, "=name": "007", "tags": TEXTS}
+    service.post("/items", {"item_id": "-7", "attributes": attributes | {"gone": 1}})
+    service.post(
+        "/users", {"user_id": "idle", "attributes": attributes, "filter": "-gone < user.year"}
+    )
+    service.put(
+        "/scenarios/=home", {"filter": "gone = 1", "boosts": [{"filter": "new", "factor": 2}]}
+    )
+    service.post("/items", {"item_id": "-7", "attributes": {"gone": None}})
+    service.post("/merges", {"user_id": "None", "into": "-7"})
+    service.client.delete("/events", params={"user_id": "idle", "event_id": "withdrawn"})
     service.client.delete("/items/007")
     service.client.delete("/users/gone")
 
@@ -64,7 +75,7 @@ def test_export_then_import_moves_everything_from_sqlite(shell, service, tmp_pat
     old = Harness(shell.url)
     fill(old)
     before = {kind: shell.stored(kind) for kind in KINDS}
-    assert [len(rows) for rows in before.values()] == [18, 19, 18, 3, 2]
+    assert [len(rows) for rows in before.values()] == [18, 19, 18, 3, 1, 1, 4]
     for kind in KINDS:
         shell.run("export", kind, tmp_path / f"{kind}.{extension}")
     shell.url = target
@@ -72,7 +83,8 @@ def test_export_then_import_moves_everything_from_sqlite(shell, service, tmp_pat
         shell.run("import", kind, tmp_path / f"{kind}.{extension}")
     assert {kind: shell.stored(kind) for kind in KINDS} == before
     assert service.get("/status") == old.get("/status")
-    assert service.post("/events", event("gone", "007"))["stored"] == 0
+    retries = [event("gone", "007"), event("idle", "007", event_id="withdrawn")]
+    assert service.post("/events", retries)["stored"] == 0
 
 
 def test_no_cell_of_an_export_starts_a_formula(shell, service, tmp_path):
@@ -93,7 +105,7 @@ def test_models_lists_and_one_persons_data(shell, service):
     assert listed == service.ids("/recommend/bob")
     held = json.loads(shell.run("export", "--user", "bob"))
     assert {kind: len(rows) for kind, rows in held.items()} == {
-        **{"users": 1, "events": 0, "arrivals": 30, "models": 1, "recommendations": 10}
+        **{"users": 1, "merges": 0, "events": 0, "arrivals": 30, "models": 1, "recommendations": 10}
     }
     assert {row["user_id"] for rows in held.values() for row in rows} == {"bob"}
 

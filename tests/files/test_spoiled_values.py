@@ -104,13 +104,15 @@ def load_parquet(shell, *options, **columns):
             pyarrow.array([START], pyarrow.timestamp("s", "+02:00")),
             "2026-01-01T00:00:00Z",
         ),
+        ("rating", pyarrow.array([4.1], pyarrow.float32()), 4.1),
+        ("rating", [float("nan")], None),
         ("weight", [Decimal("1.250")], 1.25),
         ("duration", [timedelta(seconds=1.5)], 1.5),
         ("duration", pyarrow.array([2_000_000_001], pyarrow.duration("ns")), 2),
     ],
 )
 def test_parquet_types(shell, field, column, value):
-    assert load_parquet(shell, **{field: column})[field] == value
+    assert load_parquet(shell, **{field: column}).get(field) == value
 
 
 def test_parquet_columns_that_python_cannot_hold_are_ignored_or_named(shell):

@@ -14,6 +14,7 @@ from app.models.corpus import Corpus
 from app.models.interface import Models
 from app.models.registry import ALL_MODELS
 from app.models.transformer.model import Transformer
+from app.models.trending.model import Trending
 
 pytestmark = pytest.mark.parametrize("kind", ALL_MODELS, ids=lambda kind: kind.NAME)
 
@@ -39,10 +40,10 @@ def with_one_more_item(catalogue):
     return replace(catalogue, ids=list(catalogue.ids), _keys={}).with_items(rows)
 
 
-def test_it_tells_known_users_apart(kind, classroom):
+def test_it_tells_known_users_apart_unless_it_is_for_everybody(kind, classroom):
     one, other = classroom.users(classroom.corpus.log.visits.user_keys[[0, -1]])
     best = [np.argsort(-scores(kind, classroom.published, user))[:10] for user in (one, other)]
-    assert set(best[0]) != set(best[1])
+    assert (set(best[0]) == set(best[1])) == (kind is Trending)
 
 
 def test_its_scores_are_the_callers_to_change(kind, classroom, pupil):

@@ -6,10 +6,10 @@ import threading
 import pytest
 
 from app import times
-from app.recommend.request import ListRequest
 from app.serving import histories, lists
 from app.serving import service as service_module
 from app.serving.appender import Appender
+from app.serving.requests import Asked
 from app.store.erasure import prune
 from app.store.ingest import record_events
 from tests.samples import DAY, HOUR, START, event, shop
@@ -106,8 +106,8 @@ def test_a_database_that_went_back_is_read_afresh(fitted):
 def test_an_arm_does_not_bring_back_a_user_erased_during_an_export(start_service, once_after):
     service = start_service(experiment="utility,next")
     shop(service)
-    once_after(lists, "make_lists", lambda: service.client.delete("/users/ada"))
-    lists.recommend_in_bulk(service.service, ["ada", "bob"], ListRequest())
+    once_after(lists, "_make", lambda: service.client.delete("/users/ada"))
+    lists.recommend_in_bulk(service.service, ["ada", "bob"], Asked({}))
     assert service.client.get("/users/ada").status_code == 404
     assert service.get("/users/bob")["arm"] is not None
 

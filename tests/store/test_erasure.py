@@ -84,8 +84,8 @@ def test_imported_erasures_are_carried_out_on_an_older_copy(shell, service, tmp_
     shell.run("export", "erasures", tmp_path / "erasures.csv")
     with (tmp_path / "events.csv").open("a") as file:
         file.write(f"bob,later,{time.time()}\n")
-    for kind in ("events", "erasures"):
-        shell.run("import", kind, tmp_path / f"{kind}.csv", **copy)
+    shell.run("import", "events", tmp_path / "events.csv", **copy)
+    assert "Erased 2 users" in shell.run("import", "erasures", tmp_path / "erasures.csv", **copy)
     left = [(row["user_id"], row["item_id"]) for row in shell.stored(**copy)]
     assert left == [("bob", "later"), ("cy", "a")]
 

@@ -60,17 +60,18 @@ def test_stalled_requests_are_closed_quietly_and_idle_or_slow_ones_are_not(serve
     _, connect = serve(patience=1)
     idle = connect(HEALTH)
     stalled = [connect(sent) for sent in (b"", HEAD, HEAD + b"Content-Length: 99\r\n\r\n[")]
-    stalled.append(connect(HEALTH))
+    stalled += [connect(HEALTH + b"GET /he"), connect(HEALTH)]
     slow = connect(HEAD + b"Content-Length: 11002\r\n\r\n[")
     for step in range(11):
         time.sleep(0.5)
         slow.sendall(b" " * 1_000)
         if step == 1:
+            stalled[-2].recv(999)
             stalled[-1].recv(999)
             stalled[-1].sendall(b"GET /he")
     slow.sendall(b"]")
     assert b" 200 " in slow.recv(999)
-    assert [connection.recv(9) for connection in stalled] == [b""] * 4
+    assert [connection.recv(9) for connection in stalled] == [b""] * 5
     idle.recv(999)
     idle.sendall(HEALTH)
     assert b" 200 " in idle.recv(999)

@@ -61,6 +61,8 @@ def test_availability_alone_leaves_the_catalogue_open(service, shell, tmp_path):
     ]:
         assert "warnings" not in service.post("/items", {"item_id": "a", **change})
         assert sorted(service.ids("/recommend/x")) == list(listed)
+    service.post("/items", {"item_id": "b", "title": "Withheld", "available": False})
+    service.post("/items", {"item_id": "b", "available": True})
     shell.run("export", "items", tmp_path / "items.csv")
     shell.run("import", "items", tmp_path / "items.csv")
     assert len(service.ids("/recommend/x")) == 3

@@ -1,7 +1,6 @@
 """Everything that `system2 evaluate` measures, on one time split of the log."""
 
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from app.models.returns.held_out import MOST_USERS, MOST_VISITS, TRAINING_SHARE
 from app.models.returns.model import ReturnsModel
 from app.models.transformer.model import Transformer
 from app.recommend.defaults import ListDefaults
-from app.recommend.request import Objective
+from app.recommend.request import PERSONAL_OBJECTIVES
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def evaluate(
     catalogue, models = fitted.published.catalogue, fitted.published.models
     scored, device = models[ReturnsModel], choose_device(corpus.device)
     returns = held_out_returns(visits, moment, catalogue.vectors, gap, device)
-    lists = unseen_hits(fitted, visits, get_args(Objective), defaults)
+    lists = unseen_hits(fitted, visits, PERSONAL_OBJECTIVES, defaults)
     return Evaluation(
         split_at=times.to_text(moment),
         data=_data(everyone, len(visits), scored, of_whole_log=ReturnsModel.fit(whole, models)),

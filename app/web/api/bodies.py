@@ -20,13 +20,17 @@ MOST_CONTAINERS_AND_FIELDS, MOST_VALUES = 300_000, 12_000_000
 T = TypeVar("T")
 
 
-async def unpacked_body(request: Request) -> bytes:
-    encoding, body = request.headers.get("content-encoding", "").lower(), await request.body()
+async def unpacked_body(request: Request, limit: int) -> bytes:
+    encoding, parts, size = request.headers.get("content-encoding", "").lower(), [], 0
+    async for part in request.stream():
+        parts.append(part)
+        if (size := size + len(part)) > limit:
+            raise HTTPException(413)
+    body = b"".join(parts)
     if encoding in ("", "identity"):
         return body
     if encoding not in ("gzip", "x-gzip"):
         raise HTTPException(415, "the only Content-Encoding that is read is gzip")
-    limit = request.scope[MAX_BODY_SIZE_SCOPE_KEY]
     try:
         body = await asyncio.to_thread(gzip.GzipFile(fileobj=io.BytesIO(body)).read, limit + 1)
     except (OSError, EOFError, zlib.error):
@@ -43,7 +47,8 @@ async def json_bytes(request: Request) -> bytes:
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if not media_type.strip().lower().endswith("json"):
         raise HTTPException(422, "send JSON, with the header Content-Type: application/json")
-    body = (await unpacked_body(request)).removeprefix(codecs.BOM_UTF8).lstrip()
+    body = await unpacked_body(request, request.scope[MAX_BODY_SIZE_SCOPE_KEY])
+    body = body.removeprefix(codecs.BOM_UTF8).lstrip()
     if len(body) > MOST_CONTAINERS_AND_FIELDS and (
         body.count(b"[") + body.count(b"{") + body.count(b'":') + body.count(b" :")
         > MOST_CONTAINERS_AND_FIELDS
@@ -69,10 +74,22 @@ def parse(adapter: TypeAdapter[T], body: bytes, *place: int) -> T:
         ) from None
 
 
-def documented(schema: dict[str, Any], example: object) -> dict[str, Any]:
+def documented(body: TypeAdapter[Any], example: object) -> dict[str, Any]:
     """/docs fills in the example, so it must be harmless to send."""
-    content = {"application/json": {"schema": schema, "example": example}}
+    content = {"application/json": {"schema": _inlined(body.json_schema()), "example": example}}
     return {"requestBody": {"required": True, "content": content}}
+
+
+def _inlined(schema: Any, definitions: dict[str, Any] | None = None) -> Any:
+    """Its references would lead nowhere from within the OpenAPI document."""
+    if isinstance(schema, list):
+        return [_inlined(part, definitions) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    definitions = definitions or schema.get("$defs", {})
+    if "$ref" in schema:
+        return _inlined(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    return {key: _inlined(value, definitions) for key, value in schema.items() if key != "$defs"}
 
 
 class Rows(Generic[T]):
@@ -82,11 +99,7 @@ class Rows(Generic[T]):
         self._one = TypeAdapter(row)
         many: Any = Annotated[list[row], Field(max_length=MAX_BATCH)]  # type: ignore[valid-type]
         self._many: TypeAdapter[list[T]] = TypeAdapter(many)
-        schema = self._one.json_schema()
-        self.openapi = documented(
-            {"anyOf": [schema, {"type": "array", "items": schema, "maxItems": MAX_BATCH}]},
-            [example],
-        )
+        self.openapi = documented(TypeAdapter(row | many), [example])
 
     def parse(self, body: bytes) -> list[T]:
         return parse(self._many, body) if body.startswith(b"[") else [parse(self._one, body, 0)]

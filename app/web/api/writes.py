@@ -1,38 +1,45 @@
 """Routes that change what is stored. Each write is all or nothing, and on disk before its reply."""
 
 import asyncio
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
 
 from app import times
 from app.data.items import PostedItem
 from app.data.records import (
     MAX_BATCH_ITEMS,
-    PLACEHOLDERS,
     Arrival,
     Event,
     Id,
+    Merge,
     User,
     check_arrival,
     check_user,
 )
+from app.recommend.mistakes import placeholder_warnings
 from app.serving.appender import Appender
 from app.serving.problems import catalogue_warnings
-from app.serving.replies import Deleted, Written, warned
+from app.serving.replies import Deleted, Received, Written, warned
 from app.store.database import Database
 from app.store.erasure import erase_user
 from app.store.items import catalogue_state, delete_item, upsert_items
+from app.store.merges import merge_users
 from app.store.users import upsert_users
+from app.store.withdrawals import withdraw
 from app.web.api.bodies import Rows, json_bytes
 from app.web.errors import MAX_ITEMS_BODY_BYTES
 from app.web.metrics import count_rows
-from app.web.service import no_parameters, service_of
+from app.web.parameters import WithdrawalParameters
+from app.web.service import BY_WRITE_KEY, no_parameters, service_of
 
 SMALL_BODY_BYTES = 200_000  # parsed in a millisecond or two, which needs no thread
+EARLY_TIMES_BEFORE = 365 * times.DAY
 
 
 router = APIRouter(tags=["write"], dependencies=[Depends(no_parameters)])
+with_parameters = APIRouter(tags=["write"])
+MERGES = Rows(Merge, {"user_id": "cookie-1", "into": "ada"})
 EVENTS = Rows(Event, {"user_id": "ada", "item_id": "essay-7", "event_type": "view"})
 ARRIVALS = Rows(Arrival, {"user_id": "ada", "items": ["essay-7", "talk-2"]})
 # Hidden, or trying it out would leave it as the only item in the catalogue.
@@ -57,12 +64,11 @@ def _written(kind: str, stored: int, sent: int) -> Written:
     return {"stored": stored, "duplicates": sent - stored}
 
 
-def _placeholders(rows: list[Any]) -> list[str]:
-    return [
-        f"{field}: {value!r} was stored as an id, but looks like a missing value."
-        for field in ("user_id", "item_id", "event_id")
-        for value in sorted(PLACEHOLDERS.intersection(row.get(field) for row in rows))
-    ]
+def _early_times(rows: list[Any]) -> list[str]:
+    earliest = min((row["timestamp"] for row in rows), default=EARLY_TIMES_BEFORE)
+    if earliest >= EARLY_TIMES_BEFORE:
+        return []
+    return [f"timestamp: a number is Unix time, so one was stored as {times.to_text(earliest)}."]
 
 
 async def _append(request: Request, kind: Rows[Any], appender: Appender, name: str) -> Written:
@@ -74,12 +80,18 @@ async def _append(request: Request, kind: Rows[Any], appender: Appender, name: s
             row["timestamp"] = now
         if kind is ARRIVALS:
             check_arrival(number, row)
-    return warned(_written(name, await appender.append(rows), len(rows)), _placeholders(rows))
+    reply = _written(name, await appender.append(rows), len(rows))
+    return warned(reply, placeholder_warnings(rows) + _early_times(rows))
 
 
 @router.post("/events", openapi_extra=EVENTS.openapi)
-async def post_events(request: Request) -> Written:
-    return await _append(request, EVENTS, service_of(request).events, "events")
+async def post_events(request: Request) -> Written | Received:
+    reply = await _append(request, EVENTS, service_of(request).events, "events")
+    if request.scope.get(BY_WRITE_KEY):
+        return warned(
+            Received(received=reply["stored"] + reply["duplicates"]), reply.get("warnings", [])
+        )
+    return reply
 
 
 @router.post("/arrivals", openapi_extra=ARRIVALS.openapi)
@@ -108,6 +120,19 @@ async def post_users(request: Request) -> Written:
         check_user(number, row)
     stored = await asyncio.to_thread(service_of(request).database.apply, upsert_users, rows)
     return _written("users", stored, len(rows))
+
+
+@router.post("/merges", openapi_extra=MERGES.openapi)
+async def post_merges(request: Request) -> Written:
+    rows = await _rows(request, MERGES)
+    stored = await asyncio.to_thread(service_of(request).database.apply, merge_users, rows)
+    return warned(_written("merges", stored, len(rows)), placeholder_warnings(rows))
+
+
+@with_parameters.delete("/events")
+def remove_events(request: Request, query: Annotated[WithdrawalParameters, Query()]) -> Deleted:
+    """Withdraw the user's events with this id, or on this item. No retry brings them back."""
+    return {"deleted": withdraw(service_of(request).database, **query.model_dump())}
 
 
 @router.delete("/users/{user_id:path}")

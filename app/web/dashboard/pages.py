@@ -1,7 +1,7 @@
 """The dashboard's routes. Plots are imported where used, so that the API starts without them."""
 
 import re
-from typing import Annotated, get_args
+from typing import Annotated
 from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Query, Request, Response
@@ -10,16 +10,17 @@ from fastapi.responses import RedirectResponse
 from app.analysis.effects import why_not
 from app.analysis.timeline import timeline
 from app.models.returns.model import ReturnsModel
-from app.recommend.request import ListRequest, Objective
+from app.recommend.request import PERSONAL_OBJECTIVES
 from app.serving import lists, lookups
 from app.serving.reports import catalogue_report, comparison
+from app.serving.requests import Asked
 from app.serving.status import figures_of, status_reply
 from app.store.items import titles_of
 from app.store.users import latest_users
 from app.web.dashboard.render import page
 from app.web.parameters import CatalogueParameters, UserPageParameters
-from app.web.service import api_keys_of, service_of
-from app.web.signin import COOKIE, SESSION_SECONDS, is_one_of, new_session
+from app.web.service import keys_of, service_of
+from app.web.signin import COOKIE, SESSION_SECONDS, new_session
 
 SESSIONS_SHOWN, ITEMS_SHOWN = 8, 12
 _HTTPS = re.compile(r'(^|proto="?)https', re.IGNORECASE)
@@ -43,7 +44,7 @@ def overview(request: Request) -> Response:
         traffic=plots.traffic(figures) if figures and len(figures.forecast) else None,
         arms=comparison(service),
         url=str(request.base_url).rstrip("/"),
-        has_key=bool(api_keys_of(request)),
+        has_key=bool(keys_of(request).api),
     )
 
 
@@ -56,8 +57,8 @@ def user_page(request: Request, query: Annotated[UserPageParameters, Query()]) -
     if record is None:
         return page("user", 404, user=None, user_id=user_id)
     replies = [
-        lists.preview(service, user_id, ListRequest(objective=objective))
-        for objective in get_args(Objective)
+        lists.preview(service, user_id, Asked({"objective": objective}))
+        for objective in PERSONAL_OBJECTIVES
     ]
     sessions = record.sessions(by_content=True, page=slice(-SESSIONS_SHOWN, None))["sessions"]
     catalogue, returns = record.snapshot.catalogue, record.snapshot.models.get(ReturnsModel)
@@ -98,7 +99,7 @@ def catalogue_page(request: Request, query: Annotated[CatalogueParameters, Query
 @router.post("/dashboard/sign-in", max_body_size=4_096)
 async def sign_in(request: Request) -> Response:
     key = parse_qs((await request.body()).decode(errors="replace")).get("key", [""])[0].strip()
-    if not is_one_of(key, api_keys_of(request)):
+    if not keys_of(request).is_api_key(key):
         return page("sign-in", 401, refused=True)
     response = RedirectResponse("/", 303)
     # A forged header could only keep the sender's own cookie off plain HTTP.

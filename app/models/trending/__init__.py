@@ -1,0 +1,1 @@
+"""What many people are opening now."""
