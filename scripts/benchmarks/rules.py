@@ -22,8 +22,8 @@ from benchmarks.timing import median_ms
 
 N_ITEMS, N_USERS, REPEATS, MERGED_EVENTS = 100_000, 10_000, 200, 100
 FILTERS = {
-    "three conditions": "year >= 1990 AND price <= {} AND NOT ('c1' IN categories)",
-    "three, one a distance": "distance_km(lat, lon, 40.{}, -74) < 20 AND brand != 'b1' AND year > 0",
+    "three conditions": "year >= 1990 AND price <= {} AND NOT ('1' IN categories)",
+    "three with a distance": "distance_km(lat, lon, 40.{}, -74) < 9 AND brand != '1' AND year > 0",
 }
 
 Send = Callable[..., None]
@@ -33,10 +33,10 @@ def attributes(seed: int) -> list[dict[str, Any]]:
     drawn = np.random.default_rng(seed).random((N_ITEMS, 5)).tolist()
     return [
         {
-            "item_id": f"i{number}",
+            "item_id": number,
             "attributes": {
                 **{"year": 1950 + int(75 * year), "price": round(100 * price, 2)},
-                **{"brand": f"b{int(500 * brand)}", "lat": 40 + north, "lon": -74.5 + east},
+                **{"brand": str(int(500 * brand)), "lat": 40 + north, "lon": -74.5 + east},
             },
         }
         for number, (year, price, brand, north, east) in enumerate(drawn)
@@ -47,17 +47,17 @@ def measure(send: Send) -> dict[str, str]:
     users = iter(range(N_USERS))  # each is new to the process
 
     def one_list(**query: object) -> None:
-        send("GET", f"/recommend/u{next(users)}?{urlencode(query)}")
+        send("GET", f"/recommend/{next(users)}?{urlencode(query)}")
 
     def page(number: int) -> None:
         rows = [
             {},
             {"objective": "trending"},
             {"objective": "newest"},
-            {"similar_to": f"i{number}"},
+            {"similar_to": number},
         ]
         rows.append({"filter": "year < 1980", "max_per": "brand:1"})
-        send("POST", "/pages", {"user_id": f"u{next(users)}", "rows": rows})
+        send("POST", "/pages", {"user_id": next(users), "rows": rows})
 
     def beside_plain(work: Callable[[int], None]) -> tuple[float, float]:
         """In turns, so that both meet the same machine."""
@@ -81,13 +81,11 @@ def measure(send: Send) -> dict[str, str]:
 
     for cookie in range(REPEATS):
         events = [
-            {"user_id": f"c{cookie}", "item_id": f"i{n}", "timestamp": START + n}
+            {"user_id": f"c{cookie}", "item_id": n, "timestamp": START + n}
             for n in range(MERGED_EVENTS)
         ]
         send("POST", "/events", events)
-    merge = median_ms(
-        lambda n: send("POST", "/merges", {"user_id": f"c{n}", "into": f"u{n}"}), REPEATS
-    )
+    merge = median_ms(lambda n: send("POST", "/merges", {"user_id": f"c{n}", "into": n}), REPEATS)
     return found | {f"merging an id of {MERGED_EVENTS} events": f"{merge:.1f} ms"}
 
 
@@ -114,7 +112,7 @@ def on_database(url: str, folder: Path, seed: int) -> dict[str, str]:
                 connection.request(method, path, text, {"Content-Type": "application/json"})
                 with connection.getresponse() as reply:
                     said = reply.read()
-                    assert reply.status == 200 and b"warnings" not in said, said
+                    assert reply.status == 200 and b"warnings" not in said
 
             return measure(send)
 
