@@ -52,11 +52,13 @@ def run(
     named = {"n": n, "objective": objective, "scenario": scenario}
     request = Asked({name: value for name, value in named.items() if value is not None})
     with database.read() as connection:
-        deals_arms = resolved(connection, request).objective is None and kind == "recommendations"
+        service = Service(database, settings.served_list_defaults(connection))
+        deals_arms = (
+            resolved(service, connection, request).objective is None and kind == "recommendations"
+        )
         user = user and standing_id(connection, user)
         if deals_arms:
             settings.check_experiment(connection)
-        service = Service(database, settings.served_list_defaults(connection))
         if user is not None and read_user(connection, user) is None:
             raise OperatorError(f"nothing is held on the user {user!r}")
     if kind and file:

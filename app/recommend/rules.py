@@ -1,6 +1,7 @@
 """Which items a list may hold, and which a scenario favours."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
@@ -51,7 +52,10 @@ class Rules:
                 keys = user.items_by_type.get(event_type.lower(), [])
                 scores[[key for key in keys if key < len(scores)]] = -np.inf
         if masks:
-            scores[np.flatnonzero(~np.logical_and.reduce(masks))] = -np.inf
+            # A ceiling of ±inf, which is several times faster than assigning through the mask.
+            np.minimum(
+                scores, (reduce(np.logical_and, masks) - np.float32(0.5)) * np.inf, out=scores
+            )
         return scores
 
     def boost(

@@ -91,7 +91,7 @@ def similar(service: Service, user_id: str | None, asked: Asked) -> ItemList | N
 def _make(service: Service, user_ids: Sequence[str], rows: Sequence[Asked]) -> list[_Made]:
     """For each user in turn, a list for each row."""
     with service.reading() as (snapshot, connection):
-        requests = [resolved(connection, asked) for asked in rows]
+        requests = [resolved(service, connection, asked) for asked in rows]
         named = list(filter(None, user_ids))
         standing, stored = standing_users(connection, named, snapshot.versions.generation)
         states = user_states(service, snapshot, connection, list(stored.values()), requests)

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from app.errors import InvalidParameter
 from app.recommend.parameters import check_names
 from app.recommend.request import Layer, ListRequest
+from app.serving.service import Service
 from app.store.attributes import known_attributes
 from app.store.scenarios import scenario_layer
 
@@ -17,11 +18,15 @@ class Asked:
     place: tuple[str | int, ...] = ("query",)  # where they stand, for an error to name
 
 
-def resolved(connection: Connection, asked: Asked) -> ListRequest:
+def resolved(service: Service, connection: Connection, asked: Asked) -> ListRequest:
     own, place = asked.parameters, asked.place
     has_source, layers = "similar_to" in own, [own]
     if own.get("filter") or own.get("max_per"):
-        check_names(own, known_attributes(connection), has_source, *place)
+        try:
+            check_names(own, service.known_attributes, has_source, *place)
+        except InvalidParameter:  # names are only ever added, so only a failure needs a new look
+            service.known_attributes = known_attributes(connection)
+            check_names(own, service.known_attributes, has_source, *place)
     if "scenario" in own:
         layers.insert(0, scenario_layer(connection, own["scenario"], *place))
         check_names(layers[0], None, has_source, *place, "scenario")

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from app import times
 from app.arrays import Floats
+from app.data.attributes import Known
 from app.data.influence import popularity, shared_part
 from app.data.recipe import VisitRules
 from app.models.trending.model import Trending
@@ -36,6 +37,7 @@ class Service:
         self.events = Appender(database, record_events)
         self.arrivals = Appender(database, record_arrivals)
         self.histories = HistoryCache()
+        self.known_attributes: Known = {}
         # More threads only fight over Python's lock, unless there is a network to wait for.
         self.list_threads = ThreadPoolExecutor(2 if database.is_sqlite else 4)
         self._snapshot, self._refreshing = Snapshot(), threading.Lock()

@@ -22,6 +22,8 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
     **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide},
 }
+_OPPOSITES: dict[Any, Any] = {operator.lt: operator.ge, operator.le: operator.gt}
+_OPPOSITES |= {opposite: compare for compare, opposite in _OPPOSITES.items()}
 _TIMES = ("published_at", "expires_at")
 
 Value = Any  # a Column, an array of numbers, or one number, text, list or None for all items
@@ -148,8 +150,7 @@ class Evaluation:
             left, right = (as_seconds(v) if isinstance(v, str) else v for v in (left, right))
         if isinstance(left, str) or isinstance(right, str):
             return self._compared_texts(left, compare, right)
-        x, y = self._numbers(left), self._numbers(right)
-        by_number = Truth.where(~(np.isnan(x) | np.isnan(y)), compare(x, y))
+        by_number = _compared_numbers(self._numbers(left), compare, self._numbers(right))
         return by_number.or_else(self._compared_texts(left, compare, right))
 
     def _compared_texts(
@@ -221,6 +222,13 @@ class Evaluation:
             (one.word_keys << 32) + codes, (other.word_keys << 32) + other.word_codes
         )
         return one.holding(is_shared, len(self.catalogue))
+
+
+def _compared_numbers(x: Any, compare: Callable[[Any, Any], Any], y: Any) -> Truth:
+    """Both a comparison and its opposite fail on NaN."""
+    if compare in _OPPOSITES:
+        return Truth(compare(x, y), _OPPOSITES[compare](x, y))
+    return Truth(x == y, (x < y) | (x > y)).negated(compare is operator.ne)
 
 
 def _is_time(node: Node) -> bool:
