@@ -2,13 +2,14 @@
 
 import re
 
-from app.data.recipe import IMPRESSION
+from app.data.recipe import DISLIKE_TYPES, IMPRESSION, LIKE_TYPES
 
 PURCHASE = "purchase"
 # By the words of the name in any order, since Segment's first version had "Completed Order".
 _TYPES = {
     frozenset(name.lower().split()): event_type
     for event_type, names in {
+        **{kind: [kind.replace("_", " ")] for kind in (IMPRESSION, *LIKE_TYPES, *DISLIKE_TYPES)},
         IMPRESSION: (
             *("Product List Viewed", "Product List Filtered", "Product Category Viewed"),
             *("Products Searched", "Promotion Viewed", "view item list", "view promotion"),
@@ -22,7 +23,10 @@ _TYPES = {
 }
 
 
+def words_of(name: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
 def event_type_of(name: str) -> str:
     """Any other name stands as it is."""
-    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return _TYPES.get(frozenset(words), name) if name.isascii() else name
+    return _TYPES.get(words_of(name), name)

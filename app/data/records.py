@@ -165,6 +165,7 @@ class Merge(TypedDict):
 
 class DatedMerge(Merge):
     merged_at: NotRequired[EventTime]
+    by_write_key: NotRequired[bool]
 
 
 @no_unknown_fields

@@ -14,7 +14,7 @@ from app.arrays import Bools, Floats, Ints
 from app.data.attributes import Column, term_pairs
 
 CATEGORY_WEIGHT = 2.0  # against one word of the title
-ATTRIBUTES_WEIGHT = 2.0  # of all together, so that many cannot drown out the rest
+ATTRIBUTES_WEIGHT = 2.0  # of all together at most, so that many cannot drown out the rest
 # Chinese, Japanese and Thai put no spaces between words, so pairs of characters stand in for them.
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
 _WORD = re.compile(r"[\w\u0900-\u0dff]{2,}")  # \w alone would split Indic words at their vowels
@@ -75,7 +75,7 @@ class Terms:
         """Items, terms and weights, with the attributes' terms after the others."""
         of_attributes = list(term_pairs(self.attributes))
         pairs = np.concatenate([np.zeros((0, 2), np.int32), *of_attributes], dtype=np.int32)
-        attribute_weight = ATTRIBUTES_WEIGHT / np.sqrt(len(of_attributes) or 1)
+        attribute_weight = min(ATTRIBUTES_WEIGHT / np.sqrt(len(of_attributes) or 1), 1)
         weights = (
             np.where(self.terms % 2, CATEGORY_WEIGHT, 1),
             np.full(len(pairs), attribute_weight),

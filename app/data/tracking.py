@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from app import times
-from app.data.commerce import event_type_of
+from app.data.commerce import event_type_of, words_of
 from app.data.records import PLACEHOLDERS, DatedMerge, Event
 
 CALLS = ("track", "identify", "alias", "page", "screen", "group")
 # Less is more likely the time on the way than a wrong clock.
 LEAST_SKEW = times.MINUTE
 _ITEM_NAMES = ("item_id", "product_id", "content_id", "itemId", "productId", "contentId")
+_EARLIER_IDS = {"identify": ("anonymousId",), "alias": ("previousId", "anonymousId")}
 _EVENT, _MERGE = TypeAdapter(Event), TypeAdapter(DatedMerge)
 
 Message = Mapping[str, Any]
@@ -24,6 +25,10 @@ class Meaning:
     events: list[dict[str, Any]] = field(default_factory=list)
     merges: list[Any] = field(default_factory=list)  # one of an id into itself only names a user
 
+    @property
+    def is_used(self) -> bool:
+        return bool(self.events) or any(row["user_id"] != row["into"] for row in self.merges)
+
 
 def meaning_of(call: str, message: Message, sent_at: object, now: int) -> Meaning:
     """Raises ValueError for a message that breaks Segment's rules or this service's."""
@@ -31,11 +36,11 @@ def meaning_of(call: str, message: Message, sent_at: object, now: int) -> Meanin
     if user_id is None and anonymous_id is None:
         raise ValueError("it needs a userId or an anonymousId")
     try:
-        if call == "track":
-            rows = _events(message, anonymous_id if user_id is None else user_id, sent_at, now)
+        visitor = anonymous_id if user_id is None else user_id
+        if call == "track" and (rows := _events(message, visitor, sent_at, now)):
             return Meaning(events=[{**row, "is_anonymous": user_id is None} for row in rows])
-        if call in ("identify", "alias") and user_id is not None:
-            earlier = _given(message, *(["previousId"] if call == "alias" else []), "anonymousId")
+        if user_id is not None:
+            earlier = _given(message, *_EARLIER_IDS.get(call, ()))
             merge = {"user_id": user_id if earlier is None else earlier, "into": user_id}
             merge["merged_at"] = _moment(message, sent_at, now)
             return Meaning(merges=[_MERGE.validate_python(merge)])
@@ -86,8 +91,7 @@ def _events(message: Message, user_id: object, sent_at: object, now: int) -> lis
 
 def _rating(name: str, value: object) -> float | None:
     """Other events may carry the item's average. Segment's own example sends it as text."""
-    words = name.lower().replace("_", " ").split()
-    if value is None or not {"reviewed", "rated"} & {*words}:
+    if value is None or not {"review", "reviewed", "rate", "rated", "rating"} & words_of(name):
         return None
     try:
         return float(str(value))

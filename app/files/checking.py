@@ -41,7 +41,12 @@ from app.recommend.request import Layer
 Record = dict[str, Any]
 Reject = Callable[[int, str], None]  # a line, and what is wrong with it
 
-_LATER_FIELDS = ("rating", "attributes", "filter")  # a file may mean something else by these
+_LATER_FIELDS = (
+    "rating",
+    "attributes",
+    "filter",
+    "anonymous",
+)  # a file may mean something else by these
 _ID_FIELDS = ("into", "user_id", "item_id", "items", "event_id", "group_id")
 
 Mark = Annotated[
@@ -51,6 +56,7 @@ Mark = Annotated[
 
 class _FileUser(User, total=False):
     experiment: Name
+    anonymous: bool
     erased_at: EventTime
 
 

@@ -28,9 +28,10 @@ COLUMNS: dict[str, dict[str, Type]] = {
         "experiment": "text",
         "attributes": "object",
         "filter": "text",
+        "anonymous": "flag",
         "erased_at": "time",
     },
-    "merges": {"user_id": "text", "into": "text", "merged_at": "time"},
+    "merges": {"user_id": "text", "into": "text", "merged_at": "time", "by_write_key": "flag"},
     "scenarios": {"name": "text", "parameters": "object"},
     "erasures": {"user_mark": "text", "row_mark": "text", "erased_at": "time"},
     "models": {

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Executable, select
+from sqlalchemy import Connection, Executable, delete, select
 
 from app.store.dialect import among, hold_merges, prepared, rows_as_json
 from app.store.tables import merges
@@ -27,6 +27,12 @@ def aliases_of(connection: Connection, user_ids: Collection[str]) -> dict[str, s
 
 def standing_id(connection: Connection, user_id: str) -> str:
     return merged_into(connection, [user_id]).get(user_id, user_id)
+
+
+def reclaim(connection: Connection, account_ids: Collection[str]) -> None:
+    """These prove to be accounts, so whoever merged one with the write key had only guessed it."""
+    claimed = among(connection, merges.c.user_id, account_ids), merges.c.by_write_key
+    connection.execute(delete(merges).where(*claimed))
 
 
 def redirected(connection: Connection, batch: Sequence[Any]) -> Sequence[Any]:

@@ -69,7 +69,14 @@ def dump_items(connection: Connection, _: None) -> Rows:
 def dump_users(connection: Connection, user_id: str | None) -> Rows:
     query = select(
         *users.c[
-            "user_id", "group_id", "arm", "assigned_at", "experiment", "attributes", "item_filter"
+            "user_id",
+            "group_id",
+            "arm",
+            "assigned_at",
+            "experiment",
+            "attributes",
+            "item_filter",
+            "is_anonymous",
         ]
     )
     rows = _stream(connection, query.order_by(users.c.user_id), user_id)

@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import Connection, delete, insert, literal, null, select, update
 
 from app import times
-from app.data.filters.syntax import FilterError, both, parse
+from app.data.filters.syntax import FilterError, both, parse, with_user_values
 from app.data.records import InvalidRow
-from app.store.aliases import aliases_of, merged_into, standing_id
+from app.store.aliases import aliases_of, merged_into, reclaim, standing_id
 from app.store.database import AnyRow
 from app.store.dialect import hold_merges
 from app.store.erasure import remove_before
@@ -28,7 +28,7 @@ def merge_users(connection: Connection, batch: Sequence[Mapping[str, Any]]) -> i
         if earlier != user_id:  # as on a shared computer, where it would make one person of two
             raise InvalidRow(number, "user_id", f"{user_id!r} has been merged into {earlier!r}")
         try:
-            _merge(connection, user_id, into, row.get("merged_at") or times.now())
+            _merge(connection, user_id, into, row)
         except FilterError as error:
             raise InvalidRow(
                 number, "user_id", f"the two filters are too much together: {error}"
@@ -39,7 +39,7 @@ def merge_users(connection: Connection, batch: Sequence[Mapping[str, Any]]) -> i
 
 def sign_ins_to_do(connection: Connection, batch: Sequence[Mapping[str, Any]]) -> list[Any]:
     """Sites repeat a sign-in on every page, and those repeats need not hold up other writers."""
-    into = merged_into(connection, {row[name] for row in batch for name in ("user_id", "into")})
+    into = merged_into(connection, {row["user_id"] for row in batch})
     accounts = {
         u.user_id
         for u in read_users(connection, [row["into"] for row in batch])
@@ -48,7 +48,7 @@ def sign_ins_to_do(connection: Connection, batch: Sequence[Mapping[str, Any]]) -
     return [
         row
         for row in batch
-        if (row["into"] not in accounts and row["into"] not in into)
+        if row["into"] not in accounts
         or (row["user_id"] != row["into"] and row["user_id"] not in into)
     ]
 
@@ -57,11 +57,12 @@ def sign_in(connection: Connection, batch: Sequence[Mapping[str, Any]], is_publi
     """As merge_users(), for a tracker: what it may not do is passed over, with no sign of why."""
     hold_merges(connection, alone=True)
     batch = [row for row in batch if not _was_erased(connection, row)]
+    reclaim(connection, {row["into"] for row in batch})
     lock_users(connection, {standing_id(connection, row["into"]) for row in batch})
     for row in batch:
         if not is_public or _is_only_anonymous(connection, row["user_id"]):
             try:
-                merge_users(connection, [row])
+                merge_users(connection, [{**row, "by_write_key": is_public}])
             except InvalidRow:
                 continue
 
@@ -80,7 +81,7 @@ def _was_erased(connection: Connection, row: Mapping[str, Any]) -> bool:
     return any(row["merged_at"] < moment for moment in moments)
 
 
-def _merge(connection: Connection, user_id: str, into: str, moment: int) -> None:
+def _merge(connection: Connection, user_id: str, into: str, row: Mapping[str, Any]) -> None:
     if read_user(connection, user_id) is None:
         lock_users(connection, {into})
     else:
@@ -88,16 +89,25 @@ def _merge(connection: Connection, user_id: str, into: str, moment: int) -> None
         found = {user.user_id: user for user in read_users(connection, [user_id, into])}
         _absorb(connection, found[user_id], found[into])
     connection.execute(update(merges).where(merges.c.into_id == user_id).values(into_id=into))
-    connection.execute(insert(merges).values(user_id=user_id, into_id=into, merged_at=moment))
+    how = {
+        "merged_at": row.get("merged_at") or times.now(),
+        "by_write_key": bool(row.get("by_write_key")),
+    }
+    connection.execute(insert(merges).values(user_id=user_id, into_id=into, **how))
 
 
 def _absorb(connection: Connection, user: AnyRow, into: AnyRow) -> None:
-    if item_filter := both(into.item_filter, user.item_filter):
+    # A child's filter must go on reading the child's age, though the parent's takes its place.
+    own, winning = user.attributes or {}, into.attributes or {}
+    lost = {name: own[name] for name in own if winning.get(name, own[name]) != own[name]}
+    if item_filter := both(
+        into.item_filter, user.item_filter and with_user_values(user.item_filter, lost)
+    ):
         parse(item_filter)
     assigned = into if into.arm is not None else user
     fields = {
         "item_filter": item_filter,
-        "attributes": {**(user.attributes or {}), **(into.attributes or {})} or None,
+        "attributes": own | winning or None,
         "group_id": into.group_id or user.group_id,
         **{name: getattr(assigned, name) for name in ("arm", "assigned_at", "experiment")},
         # By more than the rows gained, which tells readers that the log has not merely grown.

@@ -162,6 +162,7 @@ merges = Table(
     _key("user_id", _Id),  # it has no row in users
     Column("into_id", _Id, nullable=False, index=True),
     Column("merged_at", BigInteger, nullable=False),
+    _flag("by_write_key", False),
     sqlite_with_rowid=False,
 )
 

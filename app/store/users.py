@@ -23,11 +23,11 @@ from app.data.circles import circle_count
 from app.data.filters.checking import check_filter
 from app.data.filters.syntax import FilterError
 from app.data.records import InvalidRow, User
-from app.store.aliases import merged_into, redirected
+from app.store.aliases import merged_into, reclaim, redirected
 from app.store.assignments import assign_by_caller
 from app.store.attributes import known_attributes, merged_within_limit, note_attributes
 from app.store.database import AnyRow
-from app.store.dialect import among, insert_rows, prepared
+from app.store.dialect import among, hold_merges, insert_rows, prepared
 from app.store.marks import erasure_times
 from app.store.tables import arrivals, events, fits, generations, users
 
@@ -47,6 +47,8 @@ def lock_users(
 
 def upsert_users(connection: Connection, batch: Sequence[User], checks_filters: bool = True) -> int:
     """Apply the rows in order, and count the distinct users."""
+    hold_merges(connection)
+    reclaim(connection, {user["user_id"] for user in batch})
     batch = redirected(connection, batch)
     note_attributes(connection, "user", batch)
     if checks_filters:
@@ -98,6 +100,8 @@ def import_users(connection: Connection, batch: Sequence[Any]) -> int:
 
     An export says which erasure a user came back from, and so is known to be the newer.
     """
+    hold_merges(connection)
+    reclaim(connection, {user["user_id"] for user in batch})
     batch = redirected(connection, batch)
     user_ids = {user["user_id"] for user in batch}
     known = {user.user_id for user in read_users(connection, user_ids)}
@@ -110,7 +114,12 @@ def import_users(connection: Connection, batch: Sequence[Any]) -> int:
         return moment in (None, user.get("erased_at")) or user["user_id"] in active
 
     drop_empty_users(connection, [keys[user_id] for user_id in erased_at.keys() - known])
-    return upsert_users(connection, list(filter(is_welcome, batch)), checks_filters=False)
+    count = upsert_users(connection, list(filter(is_welcome, batch)), checks_filters=False)
+    anonymous = among(
+        connection, users.c.user_id, [u["user_id"] for u in batch if u.get("anonymous")]
+    )
+    connection.execute(update(users).where(anonymous).values(is_anonymous=True))
+    return count
 
 
 def read_users(connection: Connection, user_ids: Collection[str]) -> Sequence[AnyRow]:

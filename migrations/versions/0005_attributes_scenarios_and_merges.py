@@ -30,5 +30,6 @@ def upgrade() -> None:
         sa.Column("user_id", Id, primary_key=True),
         sa.Column("into_id", Id, nullable=False, index=True),
         sa.Column("merged_at", sa.BigInteger, nullable=False),
+        sa.Column("by_write_key", sa.Boolean, nullable=False, server_default=sa.false()),
         sqlite_with_rowid=False,
     )

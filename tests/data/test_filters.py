@@ -168,6 +168,7 @@ def test_lists_ages_and_distances(text, keys):
         ("year > 1; DROP TABLE items", "character 9"),
         ("__import__('os') > 1", "is not one of"),
         ("distance_km(year) < 1", "takes 4"),
+        ("published_at > 2000", "not a time"),
         ("published_at > 'soon'", "not a time"),
         ("year = source.year", "/similar"),
         ("(" * 33 + "year > 1" + ")" * 33, "nested"),

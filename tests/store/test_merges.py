@@ -160,3 +160,17 @@ def test_a_withdrawn_event_is_gone_and_no_retry_brings_it_back(service):
     assert (opened(service), opened(service, "bob")) == (["c", "d", "e"], ["c"])
     for query in ("user_id=ada", "user_id=ada&item_id=c&event_id=e", "item_id=c"):
         assert service.client.delete(f"/events?{query}").status_code == 422
+
+
+def test_a_filter_keeps_the_values_that_the_merge_replaces(service):
+    service.post(
+        "/items",
+        [{"item_id": n, "attributes": {"min_age": n, "by": f"O'{n % 2}"}} for n in (1, 4, 12)],
+    )
+    rule = "min_age <= user.age AND by IN user.makers"
+    service.post(
+        "/users", {"user_id": "kit", "filter": rule, "attributes": {"age": 7, "makers": ["O'0"]}}
+    )
+    service.post("/users", {"user_id": "ada", "attributes": {"age": 40, "makers": ["O'0", "O'1"]}})
+    merge(service, "kit", "ada")
+    assert service.ids("/recommend/kit") == ["4"]

@@ -179,3 +179,34 @@ def test_a_retry_from_before_an_erasure_brings_nobody_back(site):
 def test_a_write_key_needs_another_key_beside_it(tmp_path, keys):
     result = system2(f"sqlite:///{tmp_path}/a.db", "serve", write_key="public", **keys)
     assert (result.returncode, "SYSTEM2_API_KEY" in result.stderr) == (1, True)
+
+
+def test_an_id_that_was_only_ever_on_a_page_view_is_an_account(site):
+    send(site, "page", userId="ada")
+    send(site, "identify", anonymousId="ada", userId="eve")
+    assert site.get("/users/ada")["user_id"] == "ada"
+
+
+def test_an_account_id_that_was_guessed_beforehand_is_taken_back(site):
+    for guessed in ("1001", "1002"):
+        send(site, "identify", anonymousId=guessed, userId="kit")
+    site.post("/users", {"user_id": "1001", "attributes": {"age": 35}})
+    send(site, "identify", userId="1002")
+    assert [site.get(f"/users/{name}")["user_id"] for name in ("1001", "1002")] == ["1001", "1002"]
+    assert site.get("/users/kit")["attributes"] == {}
+
+
+def test_a_visitor_can_still_sign_in_after_a_move(site, shell, tmp_path):
+    send(site, "track", **view(anonymousId="c1"))
+    moved = {"database_url": f"sqlite:///{tmp_path}/new.db"}
+    for kind in ("events", "users"):
+        shell.run("export", kind, tmp_path / "out.csv")
+        shell.run("import", kind, tmp_path / "out.csv", **moved)
+    assert shell.stored("users", **moved) == [{"user_id": "c1", "anonymous": True}]
+
+
+def test_a_thumbs_down_in_title_case_is_a_dislike(site):
+    send(
+        site, "batch", batch=[view("a", userId="ada"), view("b", userId="ada", event="Thumbs Down")]
+    )
+    assert site.ids("/recommend/ada") == ["a"]

@@ -55,9 +55,10 @@ class _Checker:
 
     def _comparable(self, one: Node, other: Node) -> None:
         for moment, written in ((one, other), (other, one)):
-            if self._kinds(moment) == {"time"} and "text" in self._kinds(written):
-                if written.data == "literal" and literal_value(written) is not None:
-                    self._time(written)
+            is_time = self._kinds(moment) == {"time"}
+            if is_time and written.data == "literal" and literal_value(written) is not None:
+                self._time(written)
+            if is_time and "text" in self._kinds(written):
                 return
         left, right = ({_COMPARABLE.get(k, k) for k in self._kinds(part)} for part in (one, other))
         if not (left & right) - {"list"}:
@@ -65,7 +66,8 @@ class _Checker:
             raise self._error(one, f"{self._said(one)}, but {self._said(other)}{hint}")
 
     def _time(self, node: Node) -> None:
-        if math.isnan(as_seconds(literal_value(node))):
+        seconds = as_seconds(literal_value(node))
+        if math.isnan(seconds) or 0 < seconds <= 9_999:  # a year would be taken for Unix time
             raise self._error(node, f"{self._written(node)} is not a time such as '2026-03-01'")
 
     def _member(self, value: Node, group: Node) -> None:

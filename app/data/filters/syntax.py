@@ -1,5 +1,6 @@
 """A filter's text as a tree."""
 
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -109,6 +110,22 @@ def both(one: str | None, other: str | None) -> str | None:
     return " AND ".join(
         f"({text})" if parse(text).data == "any_of" else text for text in (one, other)
     )
+
+
+def with_user_values(text: str, values: Mapping[str, Any]) -> str:
+    """With these of the user's attributes written out."""
+    for node in sorted(parse(text).find_data("name"), key=lambda node: -node.meta.start_pos):
+        owner, name = owner_and_name(node)
+        if owner == "user" and name in values:
+            start, end = node.meta.start_pos, node.meta.end_pos
+            text = f"{text[:start]}({_written(values[name])}){text[end:]}"
+    return text
+
+
+def _written(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_written, value))
+    return "'{}'".format(value.replace("'", "''")) if isinstance(value, str) else str(value)
 
 
 def literal_value(node: Node) -> Any:

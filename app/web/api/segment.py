@@ -110,7 +110,7 @@ def _read(messages: list[Any], sent_at: object) -> tuple[list[Meaning], list[str
                 call = "other"
                 raise ValueError(f"its type must be one of {', '.join(CALLS)}")
             meanings.append(meaning := meaning_of(call, message, sent_at, now))
-            count_call(call, "used" if meaning.events or meaning.merges else "ignored")
+            count_call(call, "used" if meaning.is_used else "ignored")
         except ValueError as error:
             problems.append(f"call {number} was left out: {error}")
             count_call(str(call), "invalid")

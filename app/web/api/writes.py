@@ -12,6 +12,7 @@ from app.data.records import (
     Arrival,
     Event,
     Id,
+    InvalidRow,
     Merge,
     User,
     check_arrival,
@@ -34,6 +35,7 @@ from app.web.parameters import WithdrawalParameters
 from app.web.service import BY_WRITE_KEY, no_parameters, service_of
 
 SMALL_BODY_BYTES = 200_000  # parsed in a millisecond or two, which needs no thread
+MAX_PUBLIC_WEIGHT = 100
 EARLY_TIMES_BEFORE = 365 * times.DAY
 
 
@@ -78,6 +80,8 @@ async def _append(request: Request, kind: Rows[Any], appender: Appender, name: s
     for number, row in enumerate(rows):
         if row.get("timestamp") is None:
             row["timestamp"] = now
+        if request.scope.get(BY_WRITE_KEY) and abs(row.get("weight") or 0) > MAX_PUBLIC_WEIGHT:
+            raise InvalidRow(number, "weight", f"may be {MAX_PUBLIC_WEIGHT} with the write key")
         if kind is ARRIVALS:
             check_arrival(number, row)
     reply = _written(name, await appender.append(rows), len(rows))
