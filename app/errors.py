@@ -12,6 +12,10 @@ class OperatorError(Exception):
     """Shown as a plain message, without a traceback."""
 
 
+class Conflict(OperatorError):
+    """It cannot be done while things stand as they do."""
+
+
 class InvalidParameter(OperatorError):
     """It is well formed, but makes no sense with what is stored."""
 

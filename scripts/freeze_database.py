@@ -61,6 +61,7 @@ READS = [
     "/sessions/ada",
     "/recommend/ada?objective=balanced",
     "/recommend/bob?objective=next",
+    "/experiments/e",
     "/status",
 ]
 
@@ -74,6 +75,14 @@ def main() -> None:
             call(service.client, "PUT", "/scenarios/home", json={"filter": "year > 1990"})
             for path in ("/users/erased", "/items/3"):
                 call(service.client, "DELETE", path)
+            call(
+                service.client,
+                "POST",
+                "/experiments",
+                json={"name": "e", "arms": {"a": {}, "b": {"n": 1}}},
+            )
+            call(service.client, "GET", "/recommend/bob")
+            call(service.client, "POST", "/experiments/e/end")
             for model in ("returns", "next"):
                 call(service.client, "POST", f"/refit?wait=true&model={model}")
             replies = {path: call(service.client, "GET", path) for path in READS}

@@ -10,6 +10,7 @@ from hypothesis import settings as hypothesis_settings
 from app.analysis.evaluation.fitting import Fitted
 from app.cli.settings import Settings
 from app.models.device import choose_device
+from app.results.experiments import follow_setting
 from app.serving.service import Service
 from app.simulation.corpus import corpus_of
 from app.simulation.play import play
@@ -55,6 +56,11 @@ def classroom():
     return Fitted.of(corpus_of(world, play(world, 140, rng).visits()), with_transformer=True)
 
 
+def without_list_id(reply):
+    """No two replies have the same."""
+    return {name: value for name, value in reply.items() if name != "list_id"}
+
+
 class Harness:
     """One API process and one worker, with the worker's rounds run by hand."""
 
@@ -63,6 +69,7 @@ class Harness:
         self.database = open_database(database_url)
         self.settings.store_recipe(self.database)
         self.settings.store_list_defaults(self.database)
+        follow_setting(self.database, self.settings.experiment)
         self.service = Service(self.database, self.settings.list_defaults())
         app = create_app(self.service, self.settings.api_keys, self.settings.write_keys)
         self.client = TestClient(app, base_url="http://127.0.0.1")
@@ -81,7 +88,7 @@ class Harness:
     def get(self, path, **params):
         reply = self.client.get(path, params=params)
         assert reply.status_code == 200, reply.text
-        return reply.json()
+        return without_list_id(reply.json())
 
     def ids(self, path, **params):
         return [item["item_id"] for item in self.get(path, **params)["items"]]

@@ -7,22 +7,20 @@ import numpy as np
 from app import times
 from app.arrays import Floats, Ints, distinct, owners_of
 from app.data.artefacts import Artefact
-from app.data.clock import Clock
 from app.data.visits import Visits
-from app.models.returns.forecast import FORECAST_DAYS
-from app.models.returns.user_model import UserModels
+from app.models.forecast.model import WEEK
 
 TRAFFIC_DAYS = 90
+WEEKDAY_PRIOR = 30  # visits, so that a small log shows no rhythm by chance
 
 
 @dataclass(frozen=True)
 class Figures(Artefact):
     NAME, FORMAT = "figures", 1
 
-    until: int  # the end of the log that they describe
+    until: int  # the present, when they were made
     traffic: Ints  # (days, 2) visits and active users, up to then
     forecast: Floats  # (days, 2) the same from then on; no days if there are no users
-    arms: str  # JSON: the comparison of experiment arms
 
 
 def daily_traffic(visits: Visits, until: int) -> Ints:  # (days, 2)
@@ -42,9 +40,10 @@ def add_traffic(one: Ints, other: Ints) -> Ints:
     return longer + np.pad(shorter, [(len(longer) - len(shorter), 0), (0, 0)])
 
 
-def daily_forecast(sample: UserModels, n_users: int, clock: Clock, until: int) -> Floats:
-    """Expected visits and active users in each day after the moment, from a sample of users."""
-    if len(sample) == 0:
-        return np.zeros((0, 2))
-    days = clock.rhythm_days(until + np.arange(FORECAST_DAYS + 1) * times.DAY)
-    return sample.outlook.by_day(days[1:] - days[0]) * n_users / len(sample)
+def daily_forecast(in_week: Floats, traffic: Ints) -> Floats:  # (days, 2)
+    """The week's expected visits and active days, shared out as in the last few weeks."""
+    n_weeks = min(len(traffic) // WEEK, 4)
+    by_weekday = traffic[len(traffic) - n_weeks * WEEK :].reshape(n_weeks, WEEK, 2).sum(axis=0)
+    weights = by_weekday + WEEKDAY_PRIOR + 0.1 * by_weekday.mean(axis=0)
+    forecast = in_week * weights / weights.sum(axis=0)
+    return np.column_stack([forecast[:, 0], forecast.min(axis=1)])

@@ -1,9 +1,11 @@
 """Tables that read the same in a terminal and on a page."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from app.analysis.experiments import MEASURES, Arm
 from app.analysis.intervals import Estimate
+from app.recommend.arms import MEASURES
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,15 @@ def show(value: Estimate | float | None, spec: str = ",") -> str:
     return "too little data" if value is None else format(value, spec)
 
 
-def arms_table(arms: list[Arm]) -> Table:
-    specs = dict(zip(MEASURES, (".3f", ".1%", ".1%"), strict=True))
-    rows = [
-        [arm.name, show(arm.users), *(show(arm.measures[m], specs[m]) for m in MEASURES)]
-        for arm in arms
-    ]
-    for arm in (arm for arm in arms if arm.against):
-        gaps = [show(arm.differences[m], f"+{specs[m]}") for m in MEASURES]
-        rows.append([f"{arm.name} less {arm.against}", "", *gaps])
-    return Table(
-        ["arm", "users", "visits a user a day", "back within 7 days", "back within 28 days"], rows
-    )
+def arms_table(arms: Sequence[Mapping[str, Any]]) -> Table:
+    """Of arms as the API gives them."""
+    specs = dict(zip(MEASURES, (".1%", ".3f", ".1%", ".1%"), strict=True))
+
+    def cells(intervals: Mapping[str, Any], sign: str) -> list[str]:
+        return [show(intervals[m] and Estimate(**intervals[m]), sign + specs[m]) for m in MEASURES]
+
+    rows = [[arm["name"], show(arm["users"]), *cells(arm["measures"], "")] for arm in arms]
+    for arm in (arm for arm in arms if arm["against"]):
+        rows.append([f"{arm['name']} less {arm['against']}", "", *cells(arm["differences"], "+")])
+    measures = ["days active", "visits a user a day", "back within 7 days", "back within 28 days"]
+    return Table(["arm", "users", *measures], rows)

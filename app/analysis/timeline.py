@@ -35,7 +35,7 @@ def timeline(visits: Visits, model: UserModel, estimator: Estimator, vectors: Ve
     )
 
     # The user's clock has caught up with the platform's by their next visit, so count back from it.
-    days, horizons, _ = clock.user_times(visits, end)
+    days, horizons = clock.user_times(visits, end)
     earlier = np.searchsorted(visits.starts, moments)
     to_next = clock.read(np.append(visits.starts, end)[earlier]) - clock.read(moments)
     last_visit = days[(earlier - 1).clip(min=0)]

@@ -50,7 +50,19 @@ def parser() -> argparse.ArgumentParser:
 
     load = command("import", "Load a CSV, TSV, JSON Lines, Parquet or xlsx file. Safe to repeat.")
     load.add_argument(
-        "kind", choices=["items", "events", "arrivals", "users", "merges", "scenarios", "erasures"]
+        "kind",
+        choices=[
+            "items",
+            "events",
+            "arrivals",
+            "users",
+            "merges",
+            "scenarios",
+            "experiments",
+            "lists",
+            "list_days",
+            "erasures",
+        ],
     )
     load.add_argument("file", type=Path)
     load.add_argument(
@@ -90,7 +102,18 @@ def parser() -> argparse.ArgumentParser:
         help="a kind that import takes, models or recommendations",
     )
     save.add_argument("file", nargs="?", type=Path)
-    save.add_argument("--user", metavar="ID", help="only theirs; with no kind, all of it as JSON")
+    whose = save.add_mutually_exclusive_group()
+    whose.add_argument("--user", metavar="ID", help="only theirs; with no kind, all of it as JSON")
+    whose.add_argument("--users", type=Path, metavar="FILE", help="recommendations for these only")
+    whose.add_argument(
+        "--drifting", type=whole_number(1, 10**9), metavar="N", help="or for the first N who drift"
+    )
+    save.add_argument(
+        "--no-record",
+        dest="record",
+        action="store_false",
+        help="a preview: deal no arms, count no lists",
+    )
     save.add_argument("--n", type=whole_number(1, 1000), help="recommendations a user; 10")
     save.add_argument("--scenario", metavar="NAME", help="of the recommendations")
     save.add_argument("--objective", help="of the recommendations, outside any experiment")

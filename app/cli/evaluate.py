@@ -11,7 +11,7 @@ from app.errors import OperatorError
 from app.files.exporting import replacing
 from app.models.device import check_device, use_one_blas_thread
 from app.models.transformer.model import Transformer
-from app.store.assignments import read_assignments
+from app.results.experiments import current_result
 from app.store.corpus import read_corpus
 from app.store.fits import active_users
 from app.store.generations import load_artefact
@@ -33,13 +33,15 @@ def run(as_json: bool, html: Path | None) -> None:
             users=active_users(connection),
             device=settings.device,
         )
-        assigned, defaults = read_assignments(connection), settings.served_list_defaults(connection)
+        defaults = settings.served_list_defaults(connection)
         served = load_artefact(connection, read_versions(connection).training, Transformer)
     if len(corpus.log.visits) == 0:
         raise OperatorError("there is nothing to evaluate: the log has no visits")
     # Training one takes longer than all the rest, so it is done only where lists come from one.
     with_transformer = served is not None and served.is_published
-    evaluation = evaluate(corpus, assigned, defaults, with_transformer=with_transformer)
+    evaluation = evaluate(
+        corpus, current_result(database)[1], defaults, with_transformer=with_transformer
+    )
 
     verdict, tables = wording.verdict(evaluation), wording.tables(evaluation)
     if html:

@@ -1,44 +1,49 @@
 """system2 export"""
 
 import json
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
+from app import times
 from app.cli.start import start, unwind_on_sigterm
 from app.errors import OperatorError
 from app.files.columns import COLUMNS
 from app.files.exporting import Row, as_record, export_rows, replacing
+from app.files.user_ids import read_user_ids
 from app.models.device import use_one_blas_thread
-from app.models.returns.model import ReturnsModel
-from app.models.returns.user_model import UserModel
 from app.progress import progress_bar
 from app.recommend.request import Objective
+from app.results.experiments import follow_setting
 from app.serving import lists
-from app.serving.lookups import model_reply
+from app.serving.audience import user_list
+from app.serving.lookups import model_replies
+from app.serving.recorder import FLUSH_SECONDS
 from app.serving.replies import Recommendation
-from app.serving.requests import Asked, resolved
+from app.serving.requests import Asked
 from app.serving.service import Service
 from app.store import dump
 from app.store.aliases import standing_id
-from app.store.jobs import request_generation
-from app.store.users import read_user, user_ids_after
+from app.store.users import user_ids_after
 
-PERSONAL = ("users", "merges", "events", "arrivals", "models", "recommendations")
+PERSONAL = ("users", "merges", "events", "arrivals", "lists", "models", "recommendations")
 USERS_AT_ONCE = 200
+# Someone who has stayed away from the hits of the day needs more than those to come back.
+FOR_THE_DRIFTING = {"n": 5, "exclude_seen": True, "popularity_discount": 0.5}
 
 
 def run(
     kind: str | None,
     file: Path | None,
     user: str | None,
-    n: int | None,
-    objective: Objective | None,
-    scenario: str | None,
+    users: Path | None,
+    drifting: int | None,
+    **parameters: Any,
 ) -> None:
-    if objective not in (None, *get_args(Objective)):
+    if parameters["objective"] not in (None, *get_args(Objective)):
         raise OperatorError(f"--objective takes one of {', '.join(get_args(Objective))}")
     if user is not None and file is None and kind not in COLUMNS:  # export --user ID [FILE]
         kind, file = None, Path(kind) if kind else None
@@ -46,27 +51,35 @@ def run(
         raise OperatorError(f"export takes one of {', '.join(COLUMNS)} and a file, or --user ID")
     elif user is not None and kind not in PERSONAL:
         raise OperatorError(f"{kind} do not belong to a user")
+    if (users or drifting) and kind != "recommendations":
+        raise OperatorError("--users and --drifting are for `export recommendations`")
     unwind_on_sigterm(exit_code=143)
     use_one_blas_thread()
     settings, database = start()
-    named = {"n": n, "objective": objective, "scenario": scenario}
-    request = Asked({name: value for name, value in named.items() if value is not None})
+    named = {name: value for name, value in parameters.items() if value is not None}
+    asked = Asked(named, base=FOR_THE_DRIFTING if drifting else None)
+    if kind in (None, "lists"):
+        time.sleep(2 * FLUSH_SECONDS)  # for the lists that an API process still holds
     with database.read() as connection:
         service = Service(database, settings.served_list_defaults(connection))
-        deals_arms = (
-            resolved(service, connection, request).objective is None and kind == "recommendations"
-        )
         user = user and standing_id(connection, user)
-        if deals_arms:
-            settings.check_experiment(connection)
-        if user is not None and read_user(connection, user) is None:
+        if user is not None and not dump.holds_anything(connection, user):
             raise OperatorError(f"nothing is held on the user {user!r}")
-    if kind and file:
-        _write(file, kind, _rows(service, kind, user, request))
-        if deals_arms and user is None and service.defaults.experiment:
-            request_generation(database, "returns")  # a large comparison is made with each one
+        starts_experiment = (
+            kind == "recommendations" and settings.experiment and "objective" not in named
+        )
+        if starts_experiment:
+            settings.check_experiment(connection)
+    if starts_experiment:
+        follow_setting(database, settings.experiment)
+
+    if kind == "recommendations" and file:
+        batches = _user_batches(service, _chosen(service, user, users, drifting))
+        _write(file, kind, _recommendations(service, batches, asked))
+    elif kind and file:
+        _write(file, kind, _rows(service, kind, user))
     elif user is not None:
-        _write_personal(file, service, user, request)
+        _write_personal(file, service, user, asked)
 
 
 def _write(file: Path, kind: str, rows: Iterator[Row]) -> None:
@@ -77,9 +90,9 @@ def _write(file: Path, kind: str, rows: Iterator[Row]) -> None:
     print(f"Wrote {next(numbers):,} {kind} to {file}.")
 
 
-def _write_personal(file: Path | None, service: Service, user: str, request: Asked) -> None:
-    rows = {kind: _rows(service, kind, user, request) for kind in PERSONAL}
-    rows["recommendations"] = _list_rows(lists.preview(service, user, request))
+def _write_personal(file: Path | None, service: Service, user: str, asked: Asked) -> None:
+    rows = {kind: _rows(service, kind, user) for kind in PERSONAL}
+    rows["recommendations"] = _list_rows(lists.preview(service, user, asked))
     held = {kind: [as_record(kind, row) for row in rows[kind]] for kind in PERSONAL}
     text = json.dumps(held, indent=1)
     if file is None:
@@ -89,31 +102,32 @@ def _write_personal(file: Path | None, service: Service, user: str, request: Ask
             out.write(text.encode())
 
 
-def _rows(service: Service, kind: str, user: str | None, request: Asked) -> Iterator[Row]:
-    if kind == "models":
-        yield from _models(service, user)
-    elif kind == "recommendations":
-        for user_ids in _user_batches(service) if user is None else [[user]]:
-            for reply in lists.recommend_in_bulk(service, user_ids, request):
-                yield from _list_rows(reply)
-    else:
+def _rows(service: Service, kind: str, user: str | None) -> Iterator[Row]:
+    if kind != "models":
         with service.database.read() as connection:
             yield from getattr(dump, f"dump_{kind}")(connection, user)
-
-
-def _models(service: Service, user: str | None) -> Iterator[Row]:
-    with service.reading() as (snapshot, connection):
-        if (returns := snapshot.models.get(ReturnsModel)) is None:
-            return
-        for user_id, fit, fitted_at in dump.dump_fits(
-            connection, snapshot.versions.generation, user
-        ):
-            model = model_reply(UserModel.from_bytes(fit, returns.dimensions), fitted_at)
-            row = {**model, "user_id": user_id, "fitted_at": fitted_at}
+        return
+    for user_ids in _user_batches(service, None if user is None else [user]):
+        for user_id, model in model_replies(service, user_ids).items():
+            moments = {name: times.parse(model[name]) for name in ("fitted_at", "forecast_from")}
+            row = {**model, **moments, "user_id": user_id}
             yield tuple(row[name] for name in COLUMNS["models"])
 
 
-def _user_batches(service: Service) -> Iterator[list[str]]:
+def _chosen(
+    service: Service, user: str | None, users: Path | None, drifting: int | None
+) -> list[str] | None:
+    if drifting:
+        return [row["user_id"] for row in user_list(service, "drifting", "", drifting, 0)["users"]]
+    if users:
+        return read_user_ids(users)
+    return None if user is None else [user]
+
+
+def _user_batches(service: Service, chosen: list[str] | None) -> Iterator[list[str]]:
+    if chosen is not None:
+        yield from (chosen[at : at + USERS_AT_ONCE] for at in range(0, len(chosen), USERS_AT_ONCE))
+        return
     last = ""
     while True:
         with service.database.read() as connection:
@@ -122,6 +136,14 @@ def _user_batches(service: Service) -> Iterator[list[str]]:
             return
         yield user_ids
         last = user_ids[-1]
+
+
+def _recommendations(service: Service, batches: Iterable[list[str]], asked: Asked) -> Iterator[Row]:
+    lists.recommend_in_bulk(service, [], asked)  # so that a mistake shows even with no users
+    for user_ids in batches:
+        for reply in lists.recommend_in_bulk(service, user_ids, asked):
+            yield from _list_rows(reply)
+    service.recorder.flush()
 
 
 def _list_rows(reply: Recommendation) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 from app import times
 from app.cli.start import start, unwind_on_sigterm
 from app.errors import OperatorError
+from app.results.lists import close_days
 from app.store.erasure import prune
 from app.store.jobs import request_generation
 
@@ -22,6 +23,7 @@ def run(before: str) -> None:
         )
     unwind_on_sigterm(exit_code=143)
     _, database = start()
+    close_days(database, moment)  # while the events that those lists earned are still there
     removed = sum(prune(database, moment))
     for job in ("returns", "next") if removed else ():
         request_generation(database, job)

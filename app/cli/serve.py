@@ -19,6 +19,7 @@ from app.cli.start import lower_priority, start, stop_with_parent, unwind_on_sig
 from app.data.filters.syntax import parser
 from app.errors import OperatorError
 from app.models.device import check_device, use_one_blas_thread
+from app.results.experiments import follow_setting
 from app.serving.service import Service
 from app.store.status import report_in
 from app.web.access import is_loopback
@@ -43,6 +44,7 @@ def run(host: str, port: int, workers: int, no_refit: bool) -> None:
     _check_port(host, port)  # or a `serve` that cannot start would change a running one's settings
     settings.store_recipe(database)
     settings.store_list_defaults(database)
+    follow_setting(database, settings.experiment)
     if not no_refit:
         report_in(database)  # for the worker, which takes seconds to start
     database.close()

@@ -11,6 +11,7 @@ from app.data.recipe import Recipe
 from app.errors import OperatorError
 from app.recommend.defaults import ListDefaults
 from app.store.database import Database
+from app.store.results import running_experiment
 from app.store.settings import store_values, stored_values
 
 logger = logging.getLogger(__name__)
@@ -92,7 +93,8 @@ class Settings(BaseSettings, Recipe, ListDefaults):
 
     def check_experiment(self, connection: Connection) -> None:
         """Dealing users into another would overwrite their arms in the service's."""
-        running = stored_values(connection, "lists").get("experiment")
+        row = running_experiment(connection)
+        running = row and (row.setting or row.name)
         if running and self.experiment and self.experiment.name != running:
             raise OperatorError(
                 f"SYSTEM2_EXPERIMENT is {self.experiment.name}, but the service runs {running}: "

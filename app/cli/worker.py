@@ -14,6 +14,8 @@ from app import times
 from app.cli.start import abandoning_threads, lower_priority, start, unwind_on_sigterm
 from app.errors import OperatorError
 from app.models.device import choose_device
+from app.results.experiments import tend_experiments
+from app.results.lists import tend_lists
 from app.store.database import UNAVAILABLE, Database
 from app.store.jobs import job_state, record_failure
 from app.store.status import report_in
@@ -23,7 +25,7 @@ from app.worker.returns import ReturnsJob
 from app.worker.schedule import training_is_due
 from app.worker.training import TrainingJob
 
-HEARTBEAT_SECONDS, POLL_SECONDS, RETRY_SECONDS = 5, 1, 20
+HEARTBEAT_SECONDS, POLL_SECONDS, RETRY_SECONDS, TENDING_SECONDS = 5, 1, 20, 30
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +49,7 @@ def run(scheduler: str | None, heartbeat: Path | None, stores_recipe: bool = Tru
     logger.info("worker started", extra={"device": device})
     threading.Thread(target=_beat, args=(heartbeat, database), daemon=True).start()
     threading.Thread(target=_start_trainings, args=(database,), daemon=True).start()
+    threading.Thread(target=_tend_results, args=(database,), daemon=True).start()
     work_until(threading.Event(), database, ReturnsJob(database, settings.device, open_executor))
 
 
@@ -81,6 +84,18 @@ def train_if_due(database: Database) -> None:
             record_failure(connection, "next", job.requested, error)
     elif training.exitcode:
         time.sleep(RETRY_SECONDS)
+
+
+def _tend_results(database: Database) -> None:
+    while True:
+        for tend in (tend_lists, tend_experiments):
+            try:
+                tend(database)
+            except UNAVAILABLE:
+                continue
+            except Exception:
+                logger.exception("a report failed")
+        time.sleep(TENDING_SECONDS)
 
 
 def _beat(file: Path | None, database: Database) -> None:

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from app import times
-from app.arrays import Floats, Ints, distinct, owners_of, sum_runs
+from app.arrays import Floats, Ints, distinct, owners_of
 from app.data.visits import Visits, moments
 
+LIVE_FOR = 7 * times.DAY  # a log with no event for longer stands still at its last
 HOURS_A_WEEK = 168
 SLOWEST_SPEED = 0.03
 CLEAR_RHYTHM = 2.5  # variance between hours, over what chance gives
@@ -54,14 +55,14 @@ class Clock:
         outages = np.concatenate([self.outages, _between(later, silent)])
         return replace(self, outages=outages, newest=int(later[-1]))
 
-    def user_times(self, visits: Visits, horizon: int) -> tuple[Floats, Floats, Floats]:
-        """On each user's own clock: visit times, horizons, and the mean pause of a visit."""
+    def user_times(self, visits: Visits, horizon: int) -> tuple[Floats, Floats]:
+        """On each user's own clock: visit times and horizons."""
         starts = self.read(visits.starts)
         firsts = visits.offsets[:-1]
         lasts = visits.offsets[1:] - 1
         end = self.read(np.array([horizon]))
         if self.visit_gap < 0:
-            return starts, np.maximum(starts[lasts], end), np.zeros(len(visits))
+            return starts, np.maximum(starts[lasts], end)
         users = owners_of(visits.offsets)
         free_at = self.read(visits.ends + self.visit_gap * ~visits.posted)
         free_at = np.maximum.accumulate(moments(users, free_at)).imag
@@ -69,9 +70,8 @@ class Clock:
         waits[firsts] = 0
         elapsed = np.cumsum(waits)
         user_days = elapsed + (starts[firsts] - elapsed[firsts])[users]
-        paused = free_at[lasts] - starts[firsts] - sum_runs(waits, visits.offsets)
         horizons = user_days[lasts] + (end - free_at[lasts]).clip(min=0)
-        return user_days, horizons, paused.clip(min=0) / np.diff(visits.offsets)
+        return user_days, horizons
 
 
 def learn_clock(visits: Visits, gap: int) -> Clock:
@@ -138,3 +138,8 @@ def _shape(counts: Ints, exposure: Floats) -> Floats:  # both (cycles, bins)
     if signal < CLEAR_RHYTHM * typical_noise:
         return np.ones(counts.shape[1])
     return 1 + (ratios - 1) * (signal - typical_noise) / (signal - typical_noise + noise)
+
+
+def present(newest_event: int, now: int) -> int:
+    """The moment that models count from."""
+    return now if now - newest_event < LIVE_FOR else newest_event

@@ -180,6 +180,7 @@ class Event(TypedDict, total=False):
     rating: Rating | None
     duration: Duration | None
     event_id: Name | None
+    list_id: Name | None
 
 
 @no_unknown_fields

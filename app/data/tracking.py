@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from app import times
 from app.data.commerce import event_type_of, words_of
 from app.data.records import PLACEHOLDERS, DatedMerge, Event
+from app.data.served import is_list_id
 
 CALLS = ("track", "identify", "alias", "page", "screen", "group")
 # Less is more likely the time on the way than a wrong clock.
@@ -84,6 +85,7 @@ def _events(message: Message, user_id: object, sent_at: object, now: int) -> lis
         "timestamp": _moment(message, sent_at, now),
         "event_type": event_type_of(name),
         "event_id": _given(message, "messageId"),
+        "list_id": list_id if is_list_id(list_id := _given(properties, "list_id")) else None,
         "rating": _rating(name, _given(properties, "rating")),
     }
     return [_EVENT.validate_python(row | {"item_id": item_id}) for item_id in item_ids]

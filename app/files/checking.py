@@ -3,26 +3,17 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, NotRequired, get_args
+from typing import Any, get_args
 
-from pydantic import PlainValidator, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
+from pydantic import ValidationError
 
 from app.data.attributes import Kind, Known
-from app.data.items import ImportedItem
 from app.data.records import (
     PLACEHOLDERS,
-    Arrival,
-    DatedMerge,
-    Event,
-    EventTime,
-    Id,
     InvalidRow,
-    Name,
-    User,
     check_arrival,
     check_user,
 )
@@ -33,9 +24,10 @@ from app.files.columns import COLUMNS, REQUIRED
 from app.files.dates import Style, TimeReader
 from app.files.ids import IdReader, IdStyle
 from app.files.lines import Unreadable
+from app.files.shapes import adapter_of
 from app.files.sources import Reading, Source
 from app.recommend.mistakes import MOST_WARNINGS
-from app.recommend.parameters import Scenario, check_names
+from app.recommend.parameters import check_names
 from app.recommend.request import Layer
 
 Record = dict[str, Any]
@@ -48,41 +40,6 @@ _LATER_FIELDS = (
     "anonymous",
 )  # a file may mean something else by these
 _ID_FIELDS = ("into", "user_id", "item_id", "items", "event_id", "group_id")
-
-Mark = Annotated[
-    int, PlainValidator(lambda text: int.from_bytes(bytes.fromhex(f"{text:.16}"), signed=True))
-]
-
-
-class _FileUser(User, total=False):
-    experiment: Name
-    anonymous: bool
-    erased_at: EventTime
-
-
-class _NamedScenario(TypedDict):
-    name: Id
-    parameters: Scenario
-
-
-class _Erasure(TypedDict):
-    user_mark: Mark
-    row_mark: Mark
-    erased_at: NotRequired[EventTime]
-
-
-@cache
-def _adapter(kind: str) -> TypeAdapter[Any]:
-    types = {
-        "events": Event,
-        "arrivals": Arrival,
-        "items": ImportedItem,
-        "users": _FileUser,
-        "erasures": _Erasure,
-        "merges": DatedMerge,
-        "scenarios": _NamedScenario,
-    }
-    return TypeAdapter(types[kind])
 
 
 @dataclass(frozen=True)
@@ -118,6 +75,7 @@ class Checker:
         readers: dict[Any, Any] = {
             **READERS,
             "number": NumberReader(),
+            "integer": NumberReader(),
             "time": TimeReader(spelling.dates, partial(all_values, *time_fields)),
             "texts": partial(read_texts, separators=spelling.list_separators),
         }
@@ -135,7 +93,7 @@ class Checker:
         self._optional = self._readers.keys() - {*REQUIRED[self._kind], "title", "event_type"}
         if spelling.ids == "keep":
             self._optional -= {*_ID_FIELDS}
-        self._validate = _adapter(self._kind).validator.validate_python
+        self._validate = adapter_of(self._kind).validator.validate_python
 
     def batches(self, reject: Reject) -> Iterator[list[Record]]:
         records = self._records(reject)
@@ -205,6 +163,8 @@ class Checker:
             self._check_filters(
                 record, {"filter": [record["filter"]] if record.get("filter") is not None else []}
             )
+        elif kind == "experiments":
+            record["plan"] = record["plan"].plan()
         elif kind == "scenarios":
             self._check_filters(record, record["parameters"].layer())
             record["parameters"] = values["parameters"]

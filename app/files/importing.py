@@ -27,7 +27,9 @@ from app.store.ingest import record_arrivals, record_events
 from app.store.items import clear_vectors, supplied_dimensions, upsert_items
 from app.store.marks import add_marks
 from app.store.merges import merge_users
+from app.store.results import add_experiments, add_list_days
 from app.store.scenarios import store_scenarios
+from app.store.served import import_lists
 from app.store.users import import_users
 
 
@@ -127,6 +129,9 @@ def _store(connection: Connection, kind: str, batch: list[Any]) -> Counter[str]:
         "users": import_users,
         "merges": merge_users,
         "scenarios": store_scenarios,
+        "experiments": add_experiments,
+        "lists": import_lists,
+        "list_days": add_list_days,
         "erasures": add_marks,
     }
     try:

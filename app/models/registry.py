@@ -1,5 +1,6 @@
 """Every model. Each comes after those that it needs."""
 
+from app.models.forecast.model import Forecaster
 from app.models.interface import Model
 from app.models.item_vectors.model import ItemVectors
 from app.models.neighbours.model import Neighbours
@@ -19,6 +20,7 @@ GENERATION: tuple[type[Model], ...] = (
     Ranker,
     TradeOff,
     Trending,
+    Forecaster,
 )
 # The transformer takes long to train, and so has a job to itself.
 ALL_MODELS: tuple[type[Model], ...] = (*GENERATION, Transformer)

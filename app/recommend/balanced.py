@@ -15,7 +15,9 @@ from app.models.transformer.model import Transformer
 from app.recommend.defaults import ListDefaults
 from app.recommend.newcomers import NEWCOMERS_SHARE, make_room, newcomers
 from app.recommend.published import Published
-from app.recommend.signals import sink_passed_over, sink_rejected_kinds
+from app.recommend.signals import sink_already_served, sink_passed_over, sink_rejected_kinds
+
+KNOWN_ITEMS = 1_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,18 @@ class Balancer:
                 return transformer.blended(context, scores), Transformer.NAME
         return scores, QuickModel.NAME
 
+    def discounted(self, chances: Floats, user: UserState, discount: float) -> Floats:
+        """Less a share of what a stranger's would be. That would leave a stranger nothing."""
+        return chances - discount * self._strangers if discount and len(user.history) else chances
+
+    @cached_property
+    def _strangers(self) -> Floats:
+        chances, _ = self.chances(UserState())
+        # Below this, an item is too little known for its lift to be more than noise.
+        return chances.clip(
+            min=np.partition(chances, -(rank := min(KNOWN_ITEMS, len(chances))))[-rank]
+        )
+
     def balance(self, chances: Floats, user: UserState, left_out: Ints) -> Floats:
         """`left_out` are the items that none of this user's lists may hold."""
         catalogue, models = self.published.catalogue, self.published.models
@@ -62,6 +76,7 @@ class Balancer:
         ):
             scores = utilities if weight == np.inf else chances + weight * utilities
         sink_passed_over(scores, user.history)
+        sink_already_served(scores, user)
         sink_rejected_kinds(scores, user.history, self.published)
         scores[left_out] = -np.inf
         if for_newcomers:

@@ -70,6 +70,9 @@ class OrderParameters(Parameters):
     seed: int | None = Field(None, ge=0, lt=2**64, description="Makes a draw repeatable.")
     recent: Values = Field([], description="Items just seen, oldest first. Not stored.")
     explain: bool = Field(False, description="Give each item its impulse, utility and reason.")
+    popularity_discount: float = Field(
+        0, ge=0, le=1, description="Favours the user's own taste over hits."
+    )
 
 
 class Boost(Parameters):

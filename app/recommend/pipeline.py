@@ -77,12 +77,18 @@ class Pipeline:
         catalogue, balancer, rules = self._catalogue, self._balancer, self._rules
         recent = catalogue.keys_of(request.recent)
         user = replace(user, history=user.history.followed_by(recent, balancer.now), recent=recent)
-        choice = self._defaults.choose(request, user)
+        choice = self._defaults.choose(request)
         if request.candidates is not None:
             balancer = replace(balancer, when_shown=True)
 
         subject = request.similar_to and (request.similar_to, is_filtered(request, user))
-        alike = subject, choice.objective, choice.exclude_seen, tuple(request.recent)
+        alike = (
+            subject,
+            choice.objective,
+            choice.exclude_seen,
+            tuple(request.recent),
+            request.popularity_discount,
+        )
         if alike not in scored:
             scored[alike] = self._scores(balancer, user, request, choice)
         scores = scored[alike]
@@ -120,7 +126,8 @@ class Pipeline:
         else:
             scores = by_likeness(self._published, request.similar_to, is_filtered(request, user))
         if choice.objective == "balanced" and scores.next_model:
-            scores = replace(scores, values=balancer.balance(scores.values, user, left_out))
+            chances = balancer.discounted(scores.values, user, request.popularity_discount)
+            scores = replace(scores, values=balancer.balance(chances, user, left_out))
         scores.values[left_out] = -np.inf
         return scores
 

@@ -50,6 +50,8 @@ class ListRequest:
     recent: Sequence[str] = ()
     explain: bool = False
     exclude_seen: bool | None = None
+    popularity_discount: float = 0
+    record: bool = True
     scenario: str | None = None
     restrictions: Sequence[Restrictions] = ()  # all of them hold
     boosts: Sequence[Mapping[str, Any]] = ()

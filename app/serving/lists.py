@@ -1,174 +1,193 @@
-"""Reads what the pipeline needs for a list, and stores the arms that it deals."""
+"""Makes the lists that are asked for, stores the arms that they deal, and records them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from sqlalchemy import Connection
 
 from app import times
-from app.data.users import UserState
-from app.models.transformer.model import Transformer
+from app.data.catalogue import Catalogue
+from app.data.served import MOST_RECORDED_ITEMS, NOBODY, UNKNOWN_ITEM, ServedList, new_list_id
 from app.models.trending.model import Trending
+from app.recommend.arms import arm_of
 from app.recommend.mistakes import placeholder_warnings, request_warnings
 from app.recommend.pipeline import Pipeline, UserList
 from app.recommend.published import Published, may_need_counts
-from app.recommend.request import NEXT_ITEM_OBJECTIVES, ListRequest
+from app.recommend.request import ListRequest
 from app.serving.replies import ItemList, Ranking, Recommendation, moment, warned
-from app.serving.requests import Asked, resolved
+from app.serving.requests import Asked, Requests
 from app.serving.service import Service
-from app.store.aliases import merged_into
+from app.serving.states import user_states
 from app.store.assignments import assign_by_hash
 from app.store.database import AnyRow
-from app.store.dialect import hold_merges
-from app.store.log import items_by_type
 from app.store.snapshot import Snapshot
-from app.store.users import circle_of, lock_existing, standing_users
+from app.store.users import standing_users
+
+
+@dataclass(frozen=True)
+class _Order:
+    """One list to make."""
+
+    sent_id: str
+    user_id: str  # the id that stands for it
+    request: ListRequest
+    arm: str | None
+    experiment: str | None  # None for an arm that a caller chose
+    is_new_arm: bool
 
 
 @dataclass(frozen=True)
 class _Made:
-    sent_id: str
-    user: UserState
-    request: ListRequest
+    order: _Order
     made: UserList
+    catalogue: Catalogue
+    served_at: int
+    list_id: str
     fitted_at: int | None
-    warnings: list[str]
-    is_about_unknown_item: bool
+
+    @property
+    def is_about_unknown_item(self) -> bool:
+        item_id = self.order.request.similar_to
+        return item_id is not None and self.catalogue.present_key(item_id) is None
+
+    def items(self) -> ItemList:
+        warnings = request_warnings(self.catalogue, self.order.request)
+        warnings += placeholder_warnings([{"user_id": self.order.sent_id}])
+        return warned(ItemList(list_id=self.list_id, items=self.made.items), warnings)
 
     def reply(self) -> Recommendation:
         made = self.made
-        reply: Recommendation = {
-            "user_id": self.sent_id,
+        return {
+            "user_id": self.order.sent_id,
             "objective": made.choice.objective,
             "source": made.source,
             "basis": made.basis,
             "model": made.next_model,
-            "arm": made.choice.arm,
+            "arm": self.order.arm,
             "fitted_at": None if made.source == "popular" else moment(self.fitted_at),
-            "items": made.items,
+            **self.items(),
         }
-        return warned(reply, self.warnings)
 
-    def items(self) -> ItemList:
-        return warned(ItemList(items=self.made.items), self.warnings)
+    def record(self, is_export: bool) -> ServedList:
+        order = self.order
+        keys = (
+            self.catalogue.key_of(item["item_id"]) for item in self.made.items[:MOST_RECORDED_ITEMS]
+        )
+        return ServedList(
+            list_id=self.list_id,
+            user_id=order.user_id,
+            served_at=self.served_at,
+            scenario=order.request.scenario,
+            experiment=order.experiment,
+            arm=order.arm,
+            exported=is_export,
+            first_place=order.request.offset,
+            item_keys=np.array(
+                [UNKNOWN_ITEM if key is None else key for key in keys], "<i4"
+            ).tobytes(),
+        )
 
 
 def recommend(service: Service, user_id: str, asked: Asked) -> Recommendation:
-    [made] = _enrolled(service, _make(service, [user_id], [asked]), create_users=True)
+    [made] = _served(service, _make(service, [user_id], [asked]))
     return made.reply()
 
 
 def rank(service: Service, user_id: str, asked: Asked) -> Ranking:
-    [made] = _enrolled(service, _make(service, [user_id], [asked]), create_users=True)
+    [made] = _served(service, _make(service, [user_id], [asked]))
     return {**made.reply(), "unavailable": made.made.unavailable}
 
 
 def page(service: Service, user_id: str, rows: Sequence[Asked]) -> list[Recommendation | ItemList]:
-    lists = _enrolled(service, _make(service, [user_id], rows), create_users=True)
-    return [made.items() if made.request.similar_to else made.reply() for made in lists]
+    lists = _served(service, _make(service, [user_id], rows))
+    return [made.items() if made.order.request.similar_to else made.reply() for made in lists]
 
 
 def recommend_in_bulk(
     service: Service, user_ids: Sequence[str], asked: Asked
 ) -> list[Recommendation]:
-    """For stored users. One who is erased meanwhile is not brought back by their arm."""
-    lists = _enrolled(service, _make(service, user_ids, [asked]), create_users=False)
-    return [made.reply() for made in lists]
+    return [
+        made.reply() for made in _served(service, _make(service, user_ids, [asked]), is_export=True)
+    ]
 
 
 def preview(service: Service, user_id: str, asked: Asked) -> Recommendation:
-    """The list that the user would get. Nobody sees it but an operator, so no arm is stored."""
+    """The list that the user would get. Only an operator sees it, so nothing is stored."""
     [made] = _make(service, [user_id], [asked])
     return made.reply()
 
 
 def similar(service: Service, user_id: str | None, asked: Asked) -> ItemList | None:
     """None for an unknown item."""
-    [made] = _make(service, [user_id or ""], [asked])
+    [made] = _served(service, _make(service, [user_id or NOBODY], [asked]))
     return None if made.is_about_unknown_item else made.items()
 
 
-def _make(service: Service, user_ids: Sequence[str], rows: Sequence[Asked]) -> list[_Made]:
+def _make(service: Service, sent_ids: Sequence[str], rows: Sequence[Asked]) -> list[_Made]:
     """For each user in turn, a list for each row."""
+    now = times.now()
     with service.reading() as (snapshot, connection):
-        requests = [resolved(service, connection, asked) for asked in rows]
-        named = list(filter(None, user_ids))
+        asked = [Requests(service, connection, row, snapshot.experiment) for row in rows]
+        named = [user_id for user_id in sent_ids if user_id != NOBODY]
         standing, stored = standing_users(connection, named, snapshot.versions.generation)
-        states = user_states(service, snapshot, connection, list(stored.values()), requests)
-        published = Published(snapshot.catalogue, snapshot.models)
-        if may_need_counts(snapshot.models) and not all(r.similar_to for r in requests):
-            popularity, trending = service.counts(connection, snapshot.recipe.visit_rules)
-            models = snapshot.models.plus(snapshot.models.get(Trending) or trending)
-            published = Published(snapshot.catalogue, models, popularity)
+        user_ids = [standing.get(sent_id, sent_id) for sent_id in sent_ids]
+        pages = [
+            [
+                _order(snapshot, sent_id, user_id, stored.get(user_id), *pair)
+                for pair in zip(rows, asked, strict=True)
+            ]
+            for sent_id, user_id in zip(sent_ids, user_ids, strict=True)
+        ]
+        requests = [order.request for orders in pages for order in orders]
+        states = user_states(service, snapshot, connection, user_ids, stored, requests, now)
+        pipeline = Pipeline(
+            _published(service, snapshot, connection, requests), service.defaults, now
+        )
 
-    pipeline, lists = Pipeline(published, service.defaults, times.now()), []
-    warnings = [request_warnings(snapshot.catalogue, request) for request in requests]
-    published_at = snapshot.generation.published_at if snapshot.generation else None
-    for sent_id in user_ids:
-        user_id = standing.get(sent_id, sent_id)
-        user = states.get(user_id) or UserState(user_id)
-        fitted_at = stored[user_id].fitted_at if user.fit else published_at
-        for request, made, said in zip(
-            requests, pipeline.page(user, requests), warnings, strict=True
-        ):
-            said = said + placeholder_warnings([{"user_id": sent_id}])
-            is_unknown = snapshot.catalogue.present_key(request.similar_to or "") is None
-            lists.append(_Made(sent_id, user, request, made, fitted_at, said, is_unknown))
+    lists, published_at = [], snapshot.generation.published_at if snapshot.generation else None
+    for user_id, orders in zip(user_ids, pages, strict=True):
+        fitted_at = stored[user_id].fitted_at if states[user_id].fit else published_at
+        made = pipeline.page(states[user_id], [order.request for order in orders])
+        lists += [
+            _Made(order, one, snapshot.catalogue, now, new_list_id(now), fitted_at)
+            for order, one in zip(orders, made, strict=True)
+        ]
     return lists
 
 
-def user_states(
-    service: Service,
+def _order(
     snapshot: Snapshot,
-    connection: Connection,
-    users: Sequence[AnyRow],  # as users_with_fits() gives them
-    requests: Sequence[ListRequest],
-) -> dict[str, UserState]:
-    transformer = snapshot.models.get(Transformer)
-    needs_peers = any(
-        request.objective in (None, *NEXT_ITEM_OBJECTIVES) and request.similar_to is None
-        for request in requests
-    )
-    circles: dict[int, Sequence[AnyRow]] = {}
-    if needs_peers and transformer and transformer.is_published and transformer.uses_groups:
-        # Members are read afresh each time, so one who was erased or has left is gone at once.
-        grouped = (user for user in users if user.group_id is not None)
-        circles = {user.key: circle_of(connection, user.group_id, user.key) for user in grouped}
-    everyone = {row.key: row for members in [users, *circles.values()] for row in members}
-    rules = snapshot.recipe.visit_rules
-    histories = service.histories.read(connection, list(everyone.values()), rules)
-    types = {name for request in requests for name in request.excluded_types}
-    typed = items_by_type(connection, [user.key for user in users], types)
-    return {
-        user.user_id: UserState(
-            user_id=user.user_id,
-            key=user.key,
-            history=histories[user.key],
-            peers={p.key: histories[p.key] for p in circles.get(user.key, ()) if p.key != user.key},
-            fit=user.model,
-            arm=user.arm,
-            experiment=user.experiment,
-            attributes=user.attributes or {},
-            filter=user.item_filter,
-            items_by_type=typed.get(user.key, {}),
-        )
-        for user in users
-    }
+    sent_id: str,
+    user_id: str,
+    user: AnyRow | None,
+    asked: Asked,
+    requests: Requests,
+) -> _Order:
+    arm, experiment, is_new = asked.arm, None, False
+    if arm is None and requests.takes_part:
+        stored = (user.arm, user.experiment) if user else (None, None)
+        arm, experiment = arm_of(snapshot.experiment, user_id, *stored)
+        is_new = experiment is not None and (arm, experiment) != stored
+    return _Order(sent_id, user_id, requests.in_arm(arm), arm, experiment, is_new)
 
 
-def _enrolled(service: Service, lists: list[_Made], create_users: bool) -> list[_Made]:
+def _published(
+    service: Service, snapshot: Snapshot, connection: Connection, requests: Sequence[ListRequest]
+) -> Published:
+    models = snapshot.models
+    if not may_need_counts(models) or all(request.similar_to for request in requests):
+        return Published(snapshot.catalogue, models)
+    popularity, trending = service.counts(connection, snapshot.recipe.visit_rules)
+    return Published(snapshot.catalogue, models.plus(models.get(Trending) or trending), popularity)
+
+
+def _served(service: Service, lists: list[_Made], is_export: bool = False) -> list[_Made]:
     """A new arm is stored before its list is given out, so that nobody goes uncounted."""
-    choices = [(one.user.user_id, one.made.choice) for one in lists]
-    arms = {user_id: c.arm for user_id, c in choices if c.arm and c.is_new_arm}
-    if arms and (experiment := service.defaults.experiment):
+    counted = [one for one in lists if one.order.request.record and not one.is_about_unknown_item]
+    if dealt := [one.order for one in counted if one.order.is_new_arm]:
+        arms = {order.user_id: (order.arm, order.experiment) for order in dealt}
         with service.database.write() as connection:
-            hold_merges(connection)
-            kept = (
-                arms.keys() - merged_into(connection, arms)
-                if create_users
-                else lock_existing(connection, arms)
-            )
-            assign_by_hash(
-                connection, {user_id: arms[user_id] for user_id in kept}, experiment.name
-            )
+            assign_by_hash(connection, arms, counted[0].served_at, only_stored=is_export)
+    service.recorder.add([one.record(is_export) for one in counted])
     return lists

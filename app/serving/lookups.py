@@ -1,5 +1,6 @@
 """One user, one item, or one user's sessions, as they stand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from app.data.items import HTTP_FIELDS
 from app.data.openings import Openings
 from app.data.sessions import session_starts
 from app.data.visits import Visits
+from app.models.forecast.model import Forecaster
 from app.models.item_vectors.model import session_labels
 from app.models.returns.model import ReturnsModel
 from app.models.returns.user_model import UserModel
@@ -31,6 +33,7 @@ class UserRecord:
     row: AnyRow
     visits: Visits
     model: UserModel | None
+    present: int
 
     def reply(self) -> UserReply:
         return {
@@ -41,7 +44,9 @@ class UserRecord:
             "filter": self.row.item_filter,
             "visits": len(self.visits.starts),
             "events": self.row.events,
-            "model": model_reply(self.model, self.row.fitted_at) if self.model else None,
+            "model": _model_replies(self.snapshot, [self.row], self.visits, self.present).get(
+                self.row.user_id
+            ),
         }
 
     def sessions(self, by_content: bool, page: slice) -> Sessions:
@@ -73,23 +78,49 @@ def user_record(service: Service, user_id: str) -> UserRecord | None:
         if (row := rows.get(standing.get(user_id, user_id))) is None:
             return None
         log = read_log(connection, np.array([row.key]), snapshot.recipe.visit_rules)
+        present = service.present(connection)
     returns = snapshot.models.get(ReturnsModel)
     model = UserModel.from_bytes(row.model, returns.dimensions) if returns and row.model else None
-    return UserRecord(snapshot=snapshot, row=row, visits=log.visits, model=model)
+    return UserRecord(snapshot=snapshot, row=row, visits=log.visits, model=model, present=present)
 
 
-def model_reply(model: UserModel, fitted_at: int) -> ModelReply:
-    return {
-        "impulse": model.impulse.tolist(),
-        "utility": model.utility.tolist(),
-        "base_rate": model.base_rate,
-        "impulse_decay": float(model.decays[0]),
-        "utility_decay": float(model.decays[1]),
-        "utility_error": model.utility_error,
-        "expected_visits_next_7_days": model.expected_visits,
-        "visits": model.visits,
-        "fitted_at": times.to_text(fitted_at),
-    }
+def model_replies(service: Service, user_ids: Sequence[str]) -> dict[str, ModelReply]:
+    """Of those who have a fit."""
+    with service.reading() as (snapshot, connection):
+        _, rows = standing_users(connection, user_ids, snapshot.versions.generation)
+        fitted = [rows[user_id] for user_id in sorted(rows) if rows[user_id].model]
+        log = read_log(
+            connection, np.array([row.key for row in fitted], np.int64), snapshot.recipe.visit_rules
+        )
+        return _model_replies(snapshot, fitted, log.visits, service.present(connection))
+
+
+def _model_replies(
+    snapshot: Snapshot, rows: Sequence[AnyRow], visits: Visits, present: int
+) -> dict[str, ModelReply]:
+    returns = snapshot.models.get(ReturnsModel)
+    outlook = (snapshot.models.get(Forecaster) or Forecaster()).outlook(visits, present)
+    places = {key: place for place, key in enumerate(visits.user_keys.tolist())}
+    replies: dict[str, ModelReply] = {}
+    for row in rows:
+        if returns and row.model and (place := places.get(row.key)) is not None:
+            model = UserModel.from_bytes(row.model, returns.dimensions)
+            replies[row.user_id] = {
+                "impulse": model.impulse.tolist(),
+                "utility": model.utility.tolist(),
+                "base_rate": model.base_rate,
+                "impulse_decay": float(model.decays[0]),
+                "utility_decay": float(model.decays[1]),
+                "utility_error": model.utility_error,
+                # Rounded, since the last digits depend on who else is in the batch.
+                "expected_visits_next_7_days": round(float(outlook.visits[place]), 6),
+                "return_chance_7_days": round(float(outlook.chance_7_days[place]), 6),
+                "return_chance_28_days": round(float(outlook.chance_28_days[place]), 6),
+                "forecast_from": times.to_text(present),
+                "visits": model.visits,
+                "fitted_at": times.to_text(row.fitted_at),
+            }
+    return replies
 
 
 def item_reply(service: Service, item_id: str) -> dict[str, Any] | None:

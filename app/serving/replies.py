@@ -49,6 +49,7 @@ class Deleted(TypedDict):
 
 
 class ItemList(Warned):
+    list_id: str
     items: list[ScoredItem]
 
 
@@ -78,6 +79,9 @@ class ModelReply(TypedDict):
     utility_decay: float
     utility_error: float
     expected_visits_next_7_days: float
+    return_chance_7_days: float
+    return_chance_28_days: float
+    forecast_from: Moment
     visits: int
     fitted_at: Moment
 
@@ -107,6 +111,74 @@ _ITEM_SHAPE = {
     "vector_source": Literal["supplied", "learned"] | None,
 }
 ItemReply = TypedDict("ItemReply", _ITEM_SHAPE)  # type: ignore[misc]
+
+
+class UserRow(TypedDict):
+    user_id: str
+    events: int
+    last_event_at: Moment | None
+    usual_days_a_week: NotRequired[float]
+
+
+class UserList(TypedDict):
+    as_of: Moment
+    total: int
+    users: list[UserRow]
+
+
+class ListReportRow(TypedDict):
+    day: str
+    scenario: str | None
+    experiment: str | None
+    arm: str | None
+    exported: bool
+    lists: int
+    opened: int
+    opens: int
+    open_rate: float
+    open_rate_by_position: list[float | None]
+    outcomes: dict[str, int]
+    items_shown: int
+    catalogue_share: float
+    users: int
+    back_within_7_days: float | None
+
+
+class ListReport(TypedDict):
+    until: Moment
+    rows: list[ListReportRow]
+
+
+class Interval(TypedDict):
+    value: float
+    low: float
+    high: float
+
+
+class ArmReply(TypedDict):
+    name: str
+    users: int
+    measures: dict[str, Interval | None]
+    against: str | None
+    differences: dict[str, Interval | None]
+
+
+class VerdictReply(TypedDict):
+    leader: str | None
+    message: str
+
+
+class Comparison(Warned):
+    name: str | None
+    measure: str
+    scenario: str | None
+    parameters: dict[str, dict[str, Any]]
+    shares: dict[str, float]
+    started_at: Moment | None
+    ended_at: Moment | None
+    until: Moment | None
+    arms: list[ArmReply]
+    verdict: VerdictReply
 
 
 class Session(TypedDict):

@@ -1,34 +1,26 @@
-"""The catalogue report and the comparison of arms."""
+"""The catalogue report."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NotRequired
 
 import numpy as np
-from pydantic import TypeAdapter
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
-from app import times
 from app.analysis.effects import ItemEffects, category_contents, item_effects, why_not
-from app.analysis.experiments import Arm, compare_arms
 from app.analysis.intervals import Estimate
 from app.arrays import Bools, Floats, Ints
 from app.data.catalogue import Catalogue
 from app.models.returns.model import ReturnsModel
 from app.serving.service import Service
-from app.serving.status import figures_of
-from app.store.assignments import assigned_size, read_assignments
-from app.store.items import search_items, titles_of
-from app.store.log import read_log
-from app.store.status import totals
+from app.store.items import titles_of
+from app.store.search import search_items
 
-LIVE_COMPARISON_ROWS = 100_000
 NOTE = (
     "Scores compare each row with the typical item opened, for the average user. "
     "They are associations, not proven effects."
 )
-ARMS = TypeAdapter(list[Arm])
 
 Order = Literal["lasting", "fleeting", "utility", "impulse"]
 SORT_KEYS = {"impulse": (0, -1), "utility": (1, -1), "lasting": (2, -1), "fleeting": (2, 1)}
@@ -53,11 +45,6 @@ class Report(TypedDict):
     note: str
     matches: int
     rows: list[Entry]
-
-
-class Comparison(TypedDict):
-    until: str | None
-    arms: list[Arm]
 
 
 @dataclass(frozen=True)
@@ -139,17 +126,3 @@ def _entry(measured: ItemEffects | None, place: int) -> dict[str, Any]:
         "utility_less_impulse": lead,
         "verdict": measured.verdict(place),
     }
-
-
-def comparison(service: Service) -> Comparison:
-    """Worked out now if that is quick, and otherwise as of the last generation."""
-    with service.reading() as (snapshot, connection):
-        size, rules = assigned_size(connection), snapshot.recipe.visit_rules
-        if size > LIVE_COMPARISON_ROWS and (figures := figures_of(snapshot, connection)):
-            return {"until": times.to_text(figures.until), "arms": ARMS.validate_json(figures.arms)}
-        if size == 0 or size > LIVE_COMPARISON_ROWS:
-            return {"until": None, "arms": []}
-        assigned = read_assignments(connection)
-        until = min(totals(connection).last_event_at or 0, times.now())
-        visits = read_log(connection, assigned.user_keys, rules).visits
-    return {"until": times.to_text(until), "arms": compare_arms(assigned, visits, until, rules.gap)}

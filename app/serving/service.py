@@ -15,16 +15,19 @@ from sqlalchemy import Connection
 from app import times
 from app.arrays import Floats
 from app.data.attributes import Known
+from app.data.clock import present
 from app.data.influence import popularity, shared_part
 from app.data.recipe import VisitRules
 from app.models.trending.model import Trending
 from app.recommend.defaults import ListDefaults
 from app.serving.appender import Appender
 from app.serving.histories import HistoryCache
+from app.serving.recorder import Recorder
 from app.store.database import Database
 from app.store.ingest import record_arrivals, record_events
 from app.store.log import newest_users, read_log
 from app.store.snapshot import Snapshot, Versions, read_versions, refreshed
+from app.store.status import newest_event
 
 POPULARITY_SAMPLE_EVENTS = 200_000
 # A small log is counted for every request, and a large one for a tenth of the time.
@@ -36,7 +39,8 @@ class Service:
         self.database, self.defaults = database, defaults
         self.events = Appender(database, record_events)
         self.arrivals = Appender(database, record_arrivals)
-        self.histories = HistoryCache()
+        self.histories, self.recorder = HistoryCache(), Recorder(database)
+        self._newest_event = (0.0, 0)  # until when it is trusted, and its time
         self.known_attributes: Known = {}
         # More threads only fight over Python's lock, unless there is a network to wait for.
         self.list_threads = ThreadPoolExecutor(2 if database.is_sqlite else 4)
@@ -68,13 +72,24 @@ class Service:
                 self._snapshot = refreshed(self._snapshot, connection, versions)
             return self._snapshot
 
+    def present(self, connection: Connection) -> int:
+        """The moment that forecasts count from."""
+        fresh_until, newest = self._newest_event
+        if (started := time.monotonic()) >= fresh_until:
+            newest = newest_event(connection)
+            self._newest_event = started + _rest_after(started), newest
+        return present(newest, times.now())
+
     def counts(self, connection: Connection, rules: VisitRules) -> tuple[Floats, Trending]:
         """Stand-ins for the models, from the users who joined last: popularity, and trending."""
         if (started := time.monotonic()) >= self._counts_fresh_until or self._counts is None:
             sample = newest_users(connection, POPULARITY_SAMPLE_EVENTS)
             log = shared_part(read_log(connection, sample, rules))
             self._counts = popularity(log.visits), Trending.of(log, times.now())
-            cost = time.monotonic() - started
-            rest = COUNT_REST_FACTOR * cost if cost > QUICK_COUNT_SECONDS else 0
-            self._counts_fresh_until = started + rest
+            self._counts_fresh_until = started + _rest_after(started)
         return self._counts
+
+
+def _rest_after(started: float) -> float:
+    cost = time.monotonic() - started
+    return COUNT_REST_FACTOR * cost if cost > QUICK_COUNT_SECONDS else 0

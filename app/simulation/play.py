@@ -10,7 +10,7 @@ from app.arrays import Floats, Ints, offsets_of, sum_runs, take_runs
 from app.data.events import UNTYPED
 from app.data.visits import Visits
 from app.models.returns.histories import Histories
-from app.models.returns.simulation import caused_visits, unprompted_visits
+from app.simulation.hawkes import caused_visits, unprompted_visits
 from app.simulation.worlds import World
 
 ONE_ITEM_PROBABILITY, MOST_ITEMS = 0.8, 6

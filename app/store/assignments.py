@@ -4,23 +4,42 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, func, select, update
+from sqlalchemy import Connection, func, select
 
 from app import times
 from app.data.users import Assignments
-from app.store.dialect import insert_rows
-from app.store.tables import generations, users
+from app.store.aliases import merged_into
+from app.store.dialect import among, hold_merges, insert_rows
+from app.store.marks import erasure_times
+from app.store.tables import users
 
 _COLUMNS = ("user_id", "arm", "assigned_at", "experiment")
 _ASSIGN = """ON CONFLICT (user_id) DO UPDATE SET
     arm = excluded.arm, assigned_at = excluded.assigned_at, experiment = excluded.experiment"""
 
 
-def assign_by_hash(connection: Connection, arms: Mapping[str, str], experiment: str) -> None:
-    """`arms` is by user id. The first assignment stands, and so does an arm that a caller chose."""
-    rows = [(user_id, arms[user_id], times.now(), experiment, True) for user_id in sorted(arms)]
+def assign_by_hash(
+    connection: Connection, arms: Mapping[str, tuple[Any, Any]], since: int, only_stored: bool
+) -> None:
+    """`arms` holds an arm and its experiment for each user id, as dealt at the moment `since`.
+
+    The first assignment stands, and so does an arm that a caller chose.
+    """
+    hold_merges(connection)
+    gone = {
+        *merged_into(connection, arms),
+        *(u for u, at in erasure_times(connection, arms).items() if at > since),
+    }
+    if only_stored:
+        gone |= arms.keys() - {
+            *connection.scalars(
+                select(users.c.user_id).where(among(connection, users.c.user_id, arms))
+            )
+        }
+    # A list does not show that an id is an account's.
+    rows = [(u, arms[u][0], since, arms[u][1], True) for u in sorted(arms.keys() - gone)]
     tail = f"{_ASSIGN} WHERE users.arm IS NULL OR users.experiment != excluded.experiment"
-    insert_rows(connection, users, (*_COLUMNS, "is_anonymous"), rows, tail)  # a list names nobody
+    insert_rows(connection, users, (*_COLUMNS, "is_anonymous"), rows, tail)
 
 
 def assign_by_caller(
@@ -41,33 +60,21 @@ def assign_by_caller(
             )
     if changed := [row for user_id, row in rows.items() if row != stored[user_id]]:
         insert_rows(connection, users, _COLUMNS, changed, _ASSIGN)
-        stale = update(generations).where(generations.c.job == "returns")
-        connection.execute(stale.values(later_rows=generations.c.later_rows + len(changed)))
 
 
-def _in_current_arms(connection: Connection) -> ColumnElement[bool]:
-    """Callers' own arms, and the latest experiment's. Older ones have lost members to it."""
-    hashed = select(users.c.experiment).where(
-        users.c.assigned_at.is_not(None), users.c.experiment.is_not(None)
+def first_assigned_at(connection: Connection, experiment: str) -> int | None:
+    dealt = users.c.assigned_at.is_not(None), users.c.experiment == experiment
+    return connection.scalar(select(func.min(users.c.assigned_at)).where(*dealt))
+
+
+def read_assignments(connection: Connection, experiment: str | None) -> Assignments:
+    """The users in its arms, and in those that callers chose."""
+    is_chosen = users.c.experiment.is_(None)
+    query = select(users.c.key, users.c.arm, users.c.assigned_at, ~is_chosen, users.c.events).where(
+        users.c.assigned_at.is_not(None), is_chosen | (users.c.experiment == experiment)
     )
-    latest = connection.scalar(hashed.order_by(users.c.assigned_at.desc()).limit(1))
-    return users.c.assigned_at.is_not(None) & (
-        users.c.experiment.is_(None) | (users.c.experiment == latest)
+    rows: list[Any] = sorted(map(tuple, connection.execute(query)))
+    keys, moments, is_dealt, sizes = (
+        np.array([row[at] for row in rows], np.int64) for at in (0, 2, 3, 4)
     )
-
-
-def assigned_size(connection: Connection) -> int:
-    """The assigned users and their rows, which is what comparing the arms costs."""
-    query = select(func.sum(users.c.log_rows + 1)).where(users.c.assigned_at.is_not(None))
-    return int(connection.scalar(query) or 0)
-
-
-def read_assignments(connection: Connection) -> Assignments:
-    query = select(users.c.key, users.c.arm, users.c.assigned_at, users.c.experiment).where(
-        _in_current_arms(connection)
-    )
-    rows = sorted(map(tuple, connection.execute(query)))
-    keys, moments = (np.array([row[column] for row in rows], np.int64) for column in (0, 2))
-    return Assignments(
-        keys, [row[1] for row in rows], moments, frozenset(row[1] for row in rows if row[3])
-    )
+    return Assignments(keys, [row[1] for row in rows], moments, is_dealt > 0, sizes)

@@ -1,5 +1,6 @@
 """Streams what is stored, as rows in the order of the export columns."""
 
+import json
 import struct
 from collections.abc import Iterator
 from itertools import islice
@@ -10,8 +11,18 @@ from sqlalchemy import Connection, Select, select
 
 from app.store.items import catalogue_state, item_values
 from app.store.marks import erasure_times
-from app.store.tables import arrivals, erasures, events, items, merges, scenarios, users
-from app.store.users import fit_columns
+from app.store.tables import (
+    arrivals,
+    erasures,
+    events,
+    experiments,
+    items,
+    list_days,
+    lists,
+    merges,
+    scenarios,
+    users,
+)
 
 Rows = Iterator[tuple[Any, ...]]
 
@@ -34,7 +45,9 @@ def dump_events(connection: Connection, user_id: str | None) -> Rows:
     item_ids = _item_ids(connection)
     query = select(
         users.c.user_id,
-        *events.c["item_key", "time", "event_type", "weight", "duration", "event_id", "rating"],
+        *events.c[
+            "item_key", "time", "event_type", "weight", "duration", "event_id", "rating", "list_id"
+        ],
     )
     query = query.join_from(users, events, events.c.user_key == users.c.key).order_by(
         users.c.user_id, events.c.time, events.c.identity
@@ -101,6 +114,26 @@ def dump_erasures(connection: Connection, _: None) -> Rows:
         yield *(mark.to_bytes(8, signed=True).hex() for mark in marks), moment
 
 
-def dump_fits(connection: Connection, generation: int, user_id: str | None) -> Rows:
-    query = select(users.c.user_id, *fit_columns(generation)).order_by(users.c.user_id)
-    return (row for row in _stream(connection, query, user_id) if row[1] is not None)
+def dump_lists(connection: Connection, user_id: str | None) -> Rows:
+    item_ids, query = _item_ids(connection), select(lists).order_by(lists.c.list_id)
+    theirs = query if user_id is None else query.where(lists.c.user_id == user_id)
+    for list_id, user, *rest, keys in _stream(connection, theirs):
+        # A dot is no item's id. It holds the place of a candidate that was unknown.
+        shown = [item_ids[key] if key >= 0 else "." for (key,) in struct.iter_unpack("<i", keys)]
+        yield list_id, user or None, *rest, shown
+
+
+def dump_list_days(connection: Connection, _: None) -> Rows:
+    return _stream(connection, select(list_days).order_by(list_days.c.day))
+
+
+def dump_experiments(connection: Connection, _: None) -> Rows:
+    rows = _stream(connection, select(experiments).order_by(experiments.c.started_at))
+    return ((name, json.loads(plan), *rest) for name, plan, *rest in rows)
+
+
+def holds_anything(connection: Connection, user_id: str) -> bool:
+    columns = users.c.user_id, merges.c.into_id, lists.c.user_id
+    return any(
+        connection.scalar(select(column).where(column == user_id).limit(1)) for column in columns
+    )

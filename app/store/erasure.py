@@ -6,11 +6,12 @@ from sqlalchemy import Connection, delete, select, update
 
 from app import times
 from app.store import identity
-from app.store.aliases import aliases_of, standing_id
+from app.store.aliases import standing_id
 from app.store.database import Database
 from app.store.dialect import among, hold_merges
+from app.store.dump import holds_anything
 from app.store.marks import WHOLE_USER, add_marks, erasure_times
-from app.store.tables import arrivals, events, fits, generations, merges, users
+from app.store.tables import arrivals, events, fits, generations, lists, merges, users
 from app.store.users import drop_empty_users, lock_users, read_user, recount
 
 _USERS_PER_PRUNE = 500
@@ -22,7 +23,7 @@ def erase_user(database: Database, user_id: str) -> bool:
     with database.write() as connection:
         hold_merges(connection, alone=True)  # which also waits for any write that is under way
         user_id = standing_id(connection, user_id)
-        is_known = bool(read_user(connection, user_id) or aliases_of(connection, [user_id]))
+        is_known = holds_anything(connection, user_id)
         _erase(connection, user_id, times.now())
     database.flush_deletions()
     return is_known
@@ -49,6 +50,7 @@ def _erase(connection: Connection, user_id: str, moment: int) -> None:
                 row_mark = identity.of_erased(known_as, table.name, row)
                 marks.append({"user_mark": identity.of_name(known_as), "row_mark": row_mark})
     add_marks(connection, marks)
+    connection.execute(delete(lists).where(lists.c.user_id == user_id))
     connection.execute(delete(fits).where(fits.c.user_key == key))
     connection.execute(delete(users).where(users.c.key == key))
     connection.execute(update(generations).values(later_rows=generations.c.later_rows + log_rows))

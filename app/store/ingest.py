@@ -39,6 +39,8 @@ _ADD_COUNTS = """ON CONFLICT (user_id) DO UPDATE SET
         THEN users.last_event_at ELSE excluded.last_event_at END
     RETURNING user_id, key, version, log_rows, events"""
 
+_RATING = events.columns.keys().index("rating")
+
 Sent = tuple[Any, bool]  # a row, and whether it is an impression
 
 
@@ -58,10 +60,13 @@ def record_events(connection: Connection, batch: Sequence[Event]) -> list[bool]:
         key, mark = user_keys[event["user_id"]], identity.of_event(event_id, time, item_id, kind)
         weight, duration = event.get("weight"), event.get("duration")
         item_key, version, rating = item_keys[item_id], versions.get(key), event.get("rating")
-        rows.append((key, mark, time, item_key, kind, weight, duration, event_id, version, rating))
+        details = weight, duration, event_id, version, rating, event.get("list_id")
+        rows.append((key, mark, time, item_key, kind, *details))
     stored = _append(connection, events, list(zip(batch, is_shown, strict=True)), rows)
     repeated = [row for row, is_new in zip(rows, stored, strict=True) if not is_new]
-    _add_ratings(connection, {row[:2]: row for row in reversed(repeated) if row[-1] is not None})
+    _add_ratings(
+        connection, {row[:2]: row for row in reversed(repeated) if row[_RATING] is not None}
+    )
     return stored
 
 
@@ -85,7 +90,7 @@ def _add_ratings(connection: Connection, rows: dict[tuple[int, int], Any]) -> No
         events.c.rating.is_(None),
     )
     changes = [
-        {"user": user, "mark": mark, "rating": row[-1]}
+        {"user": user, "mark": mark, "rating": row[_RATING]}
         for user, mark in connection.execute(unrated)
         if (row := rows.get((user, mark)))
     ]

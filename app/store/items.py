@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Executable, delete, func, insert, literal, or_, select, update
+from sqlalchemy import Connection, Executable, delete, func, insert, literal, select, update
 
 from app import times
 from app.arrays import Ints
@@ -34,7 +34,9 @@ def _keys_query(connection: Connection, or_shown_only: bool) -> Executable:
     return rows_as_json(connection, rows if or_shown_only else rows.where(~items.c.shown_only))
 
 
-def _keys(connection: Connection, item_ids: Set[str], or_shown_only: bool) -> dict[str, int]:
+def keys_of_items(
+    connection: Connection, item_ids: Set[str], or_shown_only: bool
+) -> dict[str, int]:
     if not item_ids:
         return {}
     query = _keys_query(connection, or_shown_only)
@@ -45,12 +47,14 @@ def ensure_items(
     connection: Connection, used: Set[str], shown: Set[str] = frozenset()
 ) -> dict[str, int]:
     """The key of each id, creating items as needed. `shown` are those that impressions name."""
-    keys = _keys(connection, used, False) | _keys(connection, shown - used, True)
+    keys = keys_of_items(connection, used, False) | keys_of_items(connection, shown - used, True)
     if not (missing := (used | shown) - keys.keys()):
         return keys
     state = _lock_catalogue(connection)
     version, now = state.version + 1, times.now()
-    keys |= _keys(connection, missing, True)  # only shown so far, or another writer was first
+    keys |= keys_of_items(
+        connection, missing, True
+    )  # only shown so far, or another writer was first
     if at_last_used := missing & used & keys.keys():
         chosen = among(connection, items.c.item_id, at_last_used), items.c.shown_only
         connection.execute(update(items).where(*chosen).values(shown_only=False, version=version))
@@ -245,14 +249,7 @@ def titles_of(connection: Connection, keys: list[int]) -> dict[int, str]:
     return dict(connection.execute(query.where(among(connection, items.c.key, keys))).all())
 
 
-def search_items(connection: Connection, text: str) -> Ints:
-    """The keys of the items whose title or id holds the text."""
-    # SQL folds case for ASCII only, so the usual spellings of other scripts are tried as well.
-    spellings = (
-        {text, text.lower(), text.capitalize(), text.upper()} if not text.isascii() else {text}
-    )
-    columns = items.c.title, items.c.item_id
-    found = or_(
-        *(column.icontains(one, autoescape=True) for column in columns for one in spellings)
-    )
-    return np.array(connection.scalars(select(items.c.key).where(found)).all(), np.int64)
+def listable_count(connection: Connection, now: int) -> int:
+    is_offered = items.c.posted if catalogue_state(connection).curated else ~items.c.shown_only
+    is_live = items.c.available, ~items.c.deleted, func.coalesce(items.c.expires_at, now + 1) > now
+    return connection.execute(select(func.count()).where(is_offered, *is_live)).scalar_one()

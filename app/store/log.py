@@ -145,6 +145,10 @@ def _up_to(connection: Connection, keys_and_events: AnySelect, most_events: int)
     return keys[offsets_of(counts)[:-1] < most_events]
 
 
+def weight_under(rules: VisitRules) -> ColumnElement[float]:
+    return _weight(_type_weights(rules))
+
+
 def _type_weights(rules: VisitRules) -> TypeWeights:
     return tuple(rules.event_weights.items())
 

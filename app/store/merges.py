@@ -13,7 +13,7 @@ from app.store.database import AnyRow
 from app.store.dialect import hold_merges
 from app.store.erasure import remove_before
 from app.store.marks import erasure_times
-from app.store.tables import arrivals, events, fits, merges, users
+from app.store.tables import arrivals, events, fits, lists, merges, users
 from app.store.users import lock_users, read_user, read_users, recount
 
 
@@ -88,6 +88,7 @@ def _merge(connection: Connection, user_id: str, into: str, row: Mapping[str, An
         lock_users(connection, {user_id, into})
         found = {user.user_id: user for user in read_users(connection, [user_id, into])}
         _absorb(connection, found[user_id], found[into])
+    connection.execute(update(lists).where(lists.c.user_id == user_id).values(user_id=into))
     connection.execute(update(merges).where(merges.c.into_id == user_id).values(into_id=into))
     how = {
         "merged_at": row.get("merged_at") or times.now(),

@@ -6,10 +6,11 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, select
 
-from app.errors import InvalidParameter, suggestion
+from app.errors import Conflict, InvalidParameter, suggestion
 from app.recommend.parameters import Scenario
 from app.recommend.request import Layer
 from app.store.dialect import insert_rows
+from app.store.results import running_experiment
 from app.store.tables import scenarios
 
 _ONE = select(scenarios.c.parameters).where(scenarios.c.name == bindparam("name"))
@@ -31,6 +32,10 @@ def read_scenarios(connection: Connection) -> dict[str, dict[str, Any]]:
 
 
 def delete_scenario(connection: Connection, name: str) -> bool:
+    if running := running_experiment(connection):
+        plan = json.loads(running.plan)
+        if any(part.get("scenario") == name for part in (plan, *plan["arms"].values())):
+            raise Conflict(f"the experiment {running.name!r} uses this scenario: end it first")
     return connection.execute(delete(scenarios).where(scenarios.c.name == name)).rowcount > 0
 
 

@@ -13,10 +13,11 @@ from app.data.vectors import SuppliedVectors, Vectors
 from app.models.interface import Model, Models
 from app.models.registry import GENERATION
 from app.models.transformer.model import Transformer
+from app.recommend.arms import Experiment
 from app.store.database import AnyRow
 from app.store.generations import generation_facts, load_artefact
 from app.store.items import items_since, vectors_of_replaced_space, vectors_since
-from app.store.tables import catalogue, jobs, settings
+from app.store.tables import catalogue, experiments, jobs, settings
 
 
 class Versions(NamedTuple):
@@ -28,6 +29,7 @@ class Versions(NamedTuple):
     generation: int = 0
     training: int = 0
     recipe: str = "{}"
+    experiment: str | None = None
 
     def is_behind(self, other: "Versions") -> bool:
         return (
@@ -42,8 +44,13 @@ def _served(job: str) -> ScalarSelect[Any]:
 
 
 _RECIPE = select(settings.c.named).where(settings.c.kind == "recipe").scalar_subquery()
+_EXPERIMENT = select(experiments.c.plan).where(experiments.c.ended_at.is_(None)).scalar_subquery()
 _VERSIONS = select(
-    *catalogue.c["version", "curated", "space"], _served("returns"), _served("next"), _RECIPE
+    *catalogue.c["version", "curated", "space"],
+    _served("returns"),
+    _served("next"),
+    _RECIPE,
+    _EXPERIMENT,
 )
 
 
@@ -67,6 +74,11 @@ class Snapshot:
     def recipe(self) -> Recipe:
         """As stored now. The generation may have been fitted under an earlier one."""
         return Recipe.model_validate_json(self.versions.recipe)
+
+    @cached_property
+    def experiment(self) -> Experiment | None:
+        """The one that is running."""
+        return Experiment.model_validate_json(plan) if (plan := self.versions.experiment) else None
 
     @property
     def space(self) -> int:

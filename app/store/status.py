@@ -40,6 +40,11 @@ def totals(connection: Connection) -> Totals:
     )
 
 
+def newest_event(connection: Connection) -> int:
+    """Its time, but not after now."""
+    return min(connection.scalar(select(func.max(users.c.last_event_at))) or 0, times.now())
+
+
 def busiest_user(connection: Connection) -> str | None:
     return connection.scalar(select(users.c.user_id).order_by(users.c.events.desc()).limit(1))
 

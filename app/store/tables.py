@@ -105,7 +105,7 @@ users = Table(
     Column("last_event_at", BigInteger),
     Column("arm", Text),
     Column("assigned_at", BigInteger),
-    Column("experiment", Text),  # the setting that assigned the arm; null if a caller did
+    Column("experiment", Text),  # the one that dealt the arm; null if a caller did
     Column("attributes", JSON(none_as_null=True)),
     Column("item_filter", Text),
     _flag("is_anonymous", False),  # only ever a tracker's anonymousId, so a write key may merge it
@@ -137,6 +137,8 @@ events = Table(
     # In a long log, the user's version before the write, so that a reader can find what is new.
     Column("user_version", BigInteger),
     Column("rating", Double),
+    Column("list_id", Text),
+    _index_where_set("events", "list_id"),
     _index_where_set("events", "user_key", "user_version"),
     sqlite_with_rowid=False,
 )
@@ -173,6 +175,43 @@ attribute_names = Table(
 
 scenarios = Table(
     "scenarios", metadata, _key("name", _Id), Column("parameters", JSON, nullable=False)
+)
+
+# By user id, since a list may go to someone who has no row in users.
+lists = Table(
+    "lists",
+    metadata,
+    _key("list_id", _Id),
+    Column("user_id", _Id, nullable=False),
+    Column("served_at", BigInteger, nullable=False, index=True),
+    *(Column(name, Text) for name in ("scenario", "experiment", "arm")),
+    _flag("exported", False),
+    _counter("first_place"),
+    Column("item_keys", LargeBinary, nullable=False),  # int32
+    Index("ix_lists_user_id", "user_id", "served_at"),
+)
+
+# The report's rows for each day whose single lists have been deleted.
+list_days = Table("list_days", metadata, _key("day"), Column("report", JSON, nullable=False))
+
+experiments = Table(
+    "experiments",
+    metadata,
+    _key("name", _Id),
+    Column("plan", Text, nullable=False),  # JSON
+    Column("started_at", BigInteger, nullable=False),
+    Column("ended_at", BigInteger),  # at most one has none
+    Column("setting", Text),  # the SYSTEM2_EXPERIMENT that started it, until that changes
+    Column("result", JSON(none_as_null=True)),  # once it has ended
+)
+
+# Reports that are slow to work out; see results/keeping.py.
+results = Table(
+    "results",
+    metadata,
+    _key("name", Text),
+    Column("value", JSON, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("computed_at", "took")),
 )
 
 # Hashes of erased users and rows, so that no retry or import can bring them back. See marks.py.

@@ -177,10 +177,11 @@ def latest_users(connection: Connection, count: int) -> Sequence[str]:
     return connection.scalars(active.order_by(users.c.last_event_at.desc()).limit(count)).all()
 
 
-def lock_existing(connection: Connection, user_ids: Collection[str]) -> Sequence[str]:
-    """Those who have not been erased, and cannot be until the commit."""
-    chosen = select(users.c.user_id).where(among(connection, users.c.user_id, user_ids))
-    return connection.scalars(chosen.order_by(users.c.user_id).with_for_update()).all()
+def users_by_key(connection: Connection, keys: list[int]) -> dict[int, AnyRow]:
+    return {
+        u.key: u
+        for u in connection.execute(select(users).where(among(connection, users.c.key, keys)))
+    }
 
 
 def user_ids_after(connection: Connection, user_id: str, count: int) -> Sequence[str]:

@@ -1,6 +1,7 @@
 """Puts the routes together."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -8,7 +9,7 @@ from fastapi_offline import FastAPIOffline
 
 from app.serving.service import Service
 from app.web.access import DOCS_FILES, Guard
-from app.web.api import lists, operations, reads, reports, scenarios, segment, writes
+from app.web.api import experiments, lists, operations, reads, reports, scenarios, segment, writes
 from app.web.dashboard import pages
 from app.web.errors import MAX_BODY_BYTES, add_error_handlers
 from app.web.keys import Keys
@@ -18,7 +19,13 @@ from app.web.metrics import TimeRequests
 def create_app(
     service: Service, api_keys: Sequence[str], write_keys: Sequence[str] = ()
 ) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        service.recorder.try_flush()
+
     app = FastAPIOffline(
+        lifespan=lifespan,
         title="System2",
         summary="Recommendations learned from when people come back.",
         version=version("system2"),
@@ -27,7 +34,7 @@ def create_app(
     )
     app.state.service, app.state.keys = service, Keys(api_keys, write_keys)
     # The busiest are tried first.
-    modules = lists, writes, segment, reads, scenarios, reports, operations, pages
+    modules = lists, writes, segment, reads, scenarios, experiments, reports, operations, pages
     for router in (*(module.router for module in modules), writes.with_parameters):
         app.include_router(router, max_body_size=MAX_BODY_BYTES)
     add_error_handlers(app)

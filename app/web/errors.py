@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.data.records import InvalidRow
-from app.errors import InvalidParameter
+from app.errors import Conflict, InvalidParameter
 from app.store.database import UNAVAILABLE, cause
 from app.store.postgresql import UnstorableText
 
@@ -73,6 +73,10 @@ def add_error_handlers(app: FastAPI) -> None:
     async def invalid_parameter(_: Request, error: InvalidParameter) -> JSONResponse:
         problem = {"loc": error.place, "msg": str(error), "type": "value_error"}
         return JSONResponse({"detail": [problem]}, 422)
+
+    @app.exception_handler(Conflict)
+    async def conflict(_: Request, error: Conflict) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 409)
 
     @app.exception_handler(UnstorableText)
     async def unstorable(_: Request, error: UnstorableText) -> JSONResponse:

@@ -12,6 +12,7 @@ from app.recommend.parameters import (
     Parameters,
     RuleParameters,
 )
+from app.serving.audience import UserOrder
 from app.serving.reports import Order, Subject
 
 MAX_PAGE_ROWS = 30
@@ -19,6 +20,7 @@ MAX_PAGE_ROWS = 30
 
 class ListParameters(RuleParameters):
     scenario: Id | None = Field(None, description="Stored parameters, which these add to.")
+    record: bool = Field(True, description="False keeps a preview out of the reports.")
 
 
 class RecommendParameters(Paging, ListParameters, OrderParameters):
@@ -52,6 +54,7 @@ class PageRow(RecommendParameters):
 
 class PageRequest(Parameters):
     user_id: Id
+    record: bool = True
     rows: list[PageRow] = Field(max_length=MAX_PAGE_ROWS, fail_fast=True)
 
 
@@ -67,11 +70,22 @@ class WithdrawalParameters(Parameters):
         return self
 
 
-class ReportParameters(Parameters):
+class SearchParameters(Parameters):
     search: str = Field("", max_length=200, pattern=r"^[^\x00]*$")
-    order: Order = "lasting"
     n: int = Field(50, ge=1, le=MAX_LIST_LENGTH)
     offset: int = Field(0, ge=0, le=10**9)
+
+
+class ReportParameters(SearchParameters):
+    order: Order = "lasting"
+
+
+class UsersParameters(SearchParameters):
+    order: UserOrder = "latest"
+
+
+class ListReportParameters(Parameters):
+    days: int = Field(90, ge=1, le=10_000, description="Up to today, in UTC.")
 
 
 class CatalogueParameters(ReportParameters):

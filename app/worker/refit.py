@@ -1,13 +1,12 @@
 """A whole refit, which builds a generation and publishes it. Refit.run() lists the steps."""
 
-import json
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import islice
 from operator import add
@@ -15,19 +14,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from app.analysis.experiments import compare_returns
+from app import times
+from app.analysis.drifting import Regulars
 from app.analysis.figures import Figures, daily_forecast
 from app.arrays import distinct, scattered
+from app.data.clock import present
 from app.data.log import Log
-from app.data.users import Assignments
 from app.models.corpus import Corpus
+from app.models.forecast.model import Forecaster
 from app.models.interface import Model, Models
 from app.models.ranker.model import Ranker
 from app.models.registry import GENERATION
 from app.models.returns.model import ReturnsModel
 from app.models.returns.user_model import UserModels, stored_size
 from app.store import fits, generations
-from app.store.assignments import read_assignments
 from app.store.corpus import active_last, read_corpus, shards_of
 from app.store.database import WRITERS_TURN_SECONDS, AnyRow
 from app.store.fits import Roster
@@ -44,7 +44,7 @@ from app.worker.shards import ShardPlan, Tally, fit_shard, read_shard
 # What users share is learned from at most this many rows, which bounds the memory of any task.
 MOST_SHARED_ROWS = 25_000_000
 TYPICAL_SHARE = 0.2  # of those rows, from users chosen with no regard to what they did
-SAMPLE_BYTES = 12_000_000  # of the models that the typical user and the forecast come from
+SAMPLE_BYTES = 12_000_000  # of the models that the typical user comes from
 SHARDS_AHEAD, REPORT_SECONDS = 1_000, 0.5
 
 T = TypeVar("T")
@@ -60,7 +60,6 @@ class _Start:
     ticket: int  # the last request that it answers
     catalogue_state: AnyRow
     roster: Roster
-    assigned: Assignments
     corpus: Corpus  # without its log
 
 
@@ -83,7 +82,12 @@ class Refit:
         sample = UserModels.from_bytes(tally.sample, models[ReturnsModel].dimensions)
         models = models.plus(models[ReturnsModel].with_typical_user(sample))
         check_generation(models, tally.n_users, tally.failures)
-        for artefact in (*models, tally.first_openings, _figures(start, models, tally, sample)):
+        for artefact in (
+            *models,
+            tally.first_openings,
+            Regulars.join(tally.regulars),
+            _figures(tally),
+        ):
             generations.save_artefact(self.lease, start.generation_id, artefact)
         self._publish(start, tally)
         self._keep_only(start.generation_id)
@@ -112,7 +116,6 @@ class Refit:
                 ticket=ticket,
                 catalogue_state=catalogue_state(connection),
                 roster=fits.active_users(connection),
-                assigned=read_assignments(connection),
                 corpus=read_corpus(connection, catalogue, recipe, users=None, device=self.device),
             )
 
@@ -150,28 +153,22 @@ class Refit:
             generation_id=start.generation_id,
             fallback_id=self.served.versions.generation if can_stand_in else 0,
             returns=returns,
+            forecaster=models[Forecaster],
             vectors=models.attach(start.corpus.catalogue).vectors,
             rules=start.corpus.recipe.visit_rules,
             device=self.device,
-            until=returns.estimator.clock.horizon,
+            until=present(returns.estimator.clock.horizon, times.now()),
             earliest_believed=models[Ranker].earliest_believed,
             sample_step=1
             + len(start.roster.keys) * stored_size(returns.dimensions) // SAMPLE_BYTES,
         )
         held_plan = self.executor.submit(_hold, value=plan)
-        shards, assigned = shards_of(start.roster, returns.dimensions), start.assigned
-        cuts = np.searchsorted(assigned.user_keys, [shard.keys[0] for shard in shards[1:]])
-        in_arms = np.split(np.arange(len(assigned.user_keys)), cuts)
+        shards = shards_of(start.roster, returns.dimensions)
         tasks = (
             self.executor.submit(
-                fit_shard,
-                database=self.lease.database,
-                plan=held_plan,
-                roster=shard,
-                assigned_keys=assigned.user_keys[places],
-                assigned_at=assigned.assigned_at[places],
+                fit_shard, database=self.lease.database, plan=held_plan, roster=shard
             )
-            for shard, places in zip(shards, in_arms, strict=True)
+            for shard in shards
         )
         return reduce(add, (task.result() for task in self._in_order(tasks, shards, "fitting")))
 
@@ -249,12 +246,6 @@ def _hold(value: T) -> T:
     return value
 
 
-def _figures(start: _Start, models: Models, tally: Tally, sample: UserModels) -> Figures:
-    clock, gap = models[ReturnsModel].estimator.clock, start.corpus.recipe.visit_rules.gap
-    arms = compare_returns(start.assigned, np.concatenate(tally.arm_returns), tally.until, gap)
-    return Figures(
-        until=tally.until,
-        traffic=tally.traffic,
-        forecast=daily_forecast(sample, tally.n_users, clock, tally.until),
-        arms=json.dumps([asdict(arm) for arm in arms]),
-    )
+def _figures(tally: Tally) -> Figures:
+    forecast = daily_forecast(tally.in_week, tally.traffic) if tally.n_users else np.zeros((0, 2))
+    return Figures(until=tally.until, traffic=tally.traffic, forecast=forecast)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from app.analysis.experiments import count_returns
+import numpy as np
+
+from app.analysis.drifting import Regulars
 from app.analysis.figures import add_traffic, daily_traffic
 from app.arrays import Floats, Ints
 from app.data.events import IMPRESSION_CODE
@@ -12,6 +14,7 @@ from app.data.log import Log
 from app.data.openings import FirstOpenings
 from app.data.recipe import VisitRules
 from app.data.vectors import Vectors
+from app.models.forecast.model import Forecaster
 from app.models.returns.model import ReturnsModel
 from app.store.database import Database
 from app.store.dialect import end_if_stalled
@@ -35,10 +38,11 @@ class ShardPlan:
     generation_id: int
     fallback_id: int  # the generation whose models stand in for failed fits; 0 for none
     returns: ReturnsModel
+    forecaster: Forecaster
     vectors: Vectors
     rules: VisitRules
     device: str | None
-    until: int  # the end of the log
+    until: int  # the present
     earliest_believed: int  # an event dated before this makes no item old
     sample_step: int
 
@@ -54,7 +58,8 @@ class Tally:
     sample: list[bytes]  # of their models
     first_openings: FirstOpenings
     traffic: Ints
-    arm_returns: list[Floats]  # of the users in an experiment, as count_returns() gives them
+    in_week: Floats  # expected visits and active days
+    regulars: list[Regulars]
 
     def __add__(self, other: Self) -> Self:
         firsts = other.first_openings
@@ -66,13 +71,12 @@ class Tally:
             sample=self.sample + other.sample,
             first_openings=self.first_openings.plus(firsts.items, firsts.times),
             traffic=add_traffic(self.traffic, other.traffic),
-            arm_returns=self.arm_returns + other.arm_returns,
+            in_week=self.in_week + other.in_week,
+            regulars=self.regulars + other.regulars,
         )
 
 
-def fit_shard(
-    database: Database, plan: ShardPlan, roster: Roster, assigned_keys: Ints, assigned_at: Ints
-) -> Tally:
+def fit_shard(database: Database, plan: ShardPlan, roster: Roster) -> Tally:
     """Stores the fits too. Nobody reads them until the generation is served."""
     log = read_shard(database, roster.keys, plan.rules, len(plan.vectors))
     visits, is_believed = log.visits, log.visits.item_times >= plan.earliest_believed
@@ -82,6 +86,7 @@ def fit_shard(
     with database.write() as connection:
         end_if_stalled(connection, STALLED_SECONDS)
         save_fits(connection, plan.generation_id, rows)
+    outlook = plan.forecaster.outlook(visits, plan.until)
     return Tally(
         until=plan.until,
         n_users=len(visits),
@@ -90,5 +95,6 @@ def fit_shard(
         sample=list(outcome.models.values())[:: plan.sample_step],
         first_openings=FirstOpenings.of(visits.items[is_believed], visits.item_times[is_believed]),
         traffic=daily_traffic(visits, plan.until),
-        arm_returns=[count_returns(assigned_keys, assigned_at, visits, plan.until, plan.rules.gap)],
+        in_week=np.array([outlook.visits.sum(), outlook.active_days.sum()]),
+        regulars=[Regulars.of(visits, plan.until, plan.forecaster.clock)],
     )

@@ -17,7 +17,7 @@ from app import times
 from app.arrays import Floats
 from app.models.returns.user_model import UserModels
 from app.store.database import Database
-from app.store.dump import dump_fits
+from app.store.fits import active_users, read_fits
 from app.store.jobs import claim
 from app.store.migrate import open_database
 from app.store.settings import store_values
@@ -59,7 +59,8 @@ def generation(
     with database.read() as connection:
         snapshot = refreshed(Snapshot(), connection)
         assert snapshot.generation
-        stored = [fit for _, fit, _ in dump_fits(connection, snapshot.generation.id, None)]
+        fits = read_fits(connection, snapshot.generation.id, active_users(connection).keys.tolist())
+        stored = [fit.model for fit in sorted(fits) if fit.model]
     models = UserModels.from_bytes(stored, snapshot.catalogue.vectors.dimensions)
     return Timing((snapshot.generation.published_at - started) / times.SECOND, models.vectors)
 

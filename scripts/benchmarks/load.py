@@ -112,7 +112,7 @@ class Load:
 
 def verify(url: str, acknowledged: list[int]) -> str:
     with closing(open_database(url)) as database, database.read() as connection:
-        ids = [event_id for *_, event_id, _ in dump_events(connection, None) if event_id]
+        ids = [event_id for *_, event_id, _, _ in dump_events(connection, None) if event_id]
     stored = Counter(int(event_id.partition("/")[0]) for event_id in ids)
     assert set(stored.values()) == {BATCH}, "a batch is half stored"
     assert set(acknowledged) <= stored.keys(), "an acknowledged batch is lost"

@@ -67,7 +67,7 @@ def live_event(name: str, corpus: Corpus) -> None:
     )
     changes = (
         np.abs(getattr(followed, field) / getattr(alone, field) - 1).mean()
-        for field in ("base_rate", "decays", "expected_visits")
+        for field in ("base_rate", "decays")
     )
     row(name, *(f"{change:.1%}" for change in changes))
 
@@ -83,7 +83,7 @@ def run(options: Namespace) -> None:
             "whole log's basis",
         ),
         lists: ("popular", "trending", "utility", "next"),
-        live_event: ("one event today moves base rates by", "decays by", "forecasts by"),
+        live_event: ("one event today moves base rates by", "decays by"),
     }
     for measure, columns in tables.items():
         header("log", *columns)

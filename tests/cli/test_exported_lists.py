@@ -5,7 +5,6 @@ from collections import defaultdict
 
 import pytest
 
-from app.serving import reports
 from tests.samples import shop
 
 USERS = [f"u{number}" for number in range(12)]
@@ -66,10 +65,3 @@ def test_an_export_that_names_an_objective_stands_outside_the_experiment(trial, 
     shell.run("export", "recommendations", tmp_path / "lists.csv", "--objective", "engagement")
     assert (tmp_path / "lists.csv").read_text().count('"engagement"') == 10 * len(USERS)
     assert arm_sizes(trial) == {}
-
-
-def test_a_comparison_too_large_to_make_live_follows_an_export(trial, shell, monkeypatch):
-    monkeypatch.setattr(reports, "LIVE_COMPARISON_ROWS", 0)
-    shell.stored("recommendations")
-    trial.work()
-    assert sum(arm_sizes(trial).values()) == len(USERS)

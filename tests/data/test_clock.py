@@ -34,7 +34,7 @@ def test_a_users_clock_stops_during_visits():
         [HOUR, 5 * HOUR, 4 * HOUR, 9 * HOUR],
         [False, True, True, False],
     )
-    days, horizons, _ = Clock(visit_gap=GAP).user_times(visits, 10 * HOUR)
+    days, horizons = Clock(visit_gap=GAP).user_times(visits, 10 * HOUR)
     # It runs from 1:30 to 3:00, from 5:00 to 9:00, and from 9:30 on.
     assert days * 24 == pytest.approx([0, 1.5, 1.5, 5.5])
     assert horizons * 24 == pytest.approx([6])

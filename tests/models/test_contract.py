@@ -11,12 +11,14 @@ from app.data.history import NO_HISTORY
 from app.data.log import Log
 from app.data.users import UserState
 from app.models.corpus import Corpus
+from app.models.forecast.model import Forecaster
 from app.models.interface import Models
 from app.models.registry import ALL_MODELS
 from app.models.transformer.model import Transformer
 from app.models.trending.model import Trending
 
-pytestmark = pytest.mark.parametrize("kind", ALL_MODELS, ids=lambda kind: kind.NAME)
+SCORING = [kind for kind in ALL_MODELS if kind is not Forecaster]
+pytestmark = pytest.mark.parametrize("kind", SCORING, ids=lambda kind: kind.NAME)
 
 
 @pytest.fixture

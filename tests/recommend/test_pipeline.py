@@ -45,30 +45,6 @@ def test_the_other_models_go_on_serving_while_one_is_missing(
     assert (made.source, made.next_model, len(made.items)) == (*expected, 10)
 
 
-@pytest.mark.parametrize(
-    ("stored", "named", "expected"),
-    [
-        ({}, None, ("dealt", "next", True)),
-        ({}, "utility_rate", (None, "utility_rate", False)),
-        (
-            {"arm": "also", "experiment": "dealt=next,also=balanced"},
-            None,
-            ("also", "balanced", False),
-        ),
-        ({"arm": "also", "experiment": "also=next,b=next"}, None, ("dealt", "next", True)),
-        ({"arm": "ours"}, None, ("ours", "engagement", False)),
-    ],
-    ids=["new", "named", "assigned", "of an earlier experiment", "a caller's arm"],
-)
-def test_the_request_comes_before_the_arm_and_the_arm_before_the_setting(
-    classroom, stored, named, expected
-):
-    defaults = ListDefaults(objective="engagement", experiment="dealt=next,also=balanced")
-    user_id = next(name for name in "abcdefgh" if defaults.experiment.arm_of(name) == "dealt")
-    [made] = lists(classroom, [UserState(user_id, **stored)], defaults=defaults, objective=named)
-    assert (made.choice.arm, made.choice.objective, made.choice.is_new_arm) == expected
-
-
 def test_a_callers_candidates_are_ranked_even_if_seen_or_unposted(classroom):
     [user] = classroom.users(np.arange(1))
     catalogue = classroom.published.catalogue

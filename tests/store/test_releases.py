@@ -15,13 +15,21 @@ from app.store.database import Database
 from app.store.migrate import HEAD, VERSION_TABLE, upgrade
 
 FROZEN = sorted((Path(__file__).parents[1] / "releases").glob("*.json.gz"))
+# These are worked out for each request.
+RENEWED = {
+    "list_id",
+    "expected_visits_next_7_days",
+    "return_chance_7_days",
+    "return_chance_28_days",
+    "forecast_from",
+}
 
 
 def assert_holds(new, old):
     """Replies may have gained fields."""
     if isinstance(old, dict):
-        for name, value in old.items():
-            assert_holds(new[name], value)
+        for name in old.keys() - RENEWED:
+            assert_holds(new[name], old[name])
     elif isinstance(old, list):
         for pair in zip(new, old, strict=True):
             assert_holds(*pair)
@@ -66,7 +74,7 @@ def test_an_older_database_opens_whole(database_url, start_service, file):
     for path in ("/events", "/arrivals"):
         assert service.post(path, frozen["writes"][path])["stored"] == 0
 
-    assert service.work() == (file.name < "0005")  # to fit the models that came later
+    assert service.work() == (file != FROZEN[-1])  # to fit the models that came later
     assert not service.work()
     service.post("/events", {"user_id": "ada", "item_id": 4})
     for step in (service.work, service.refit, service.train):

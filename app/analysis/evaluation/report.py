@@ -1,6 +1,8 @@
 """Everything that `system2 evaluate` measures, on one time split of the log."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +11,9 @@ from app.analysis.effects import why_not
 from app.analysis.evaluation.fitting import Fitted
 from app.analysis.evaluation.lists import BASELINES, LIST_LENGTH, ListResults, unseen_hits
 from app.analysis.evaluation.returns import HeldOutReturns, held_out_returns
-from app.analysis.experiments import Arm, compare_arms
 from app.analysis.intervals import Estimate, ratio, share
 from app.arrays import Floats
 from app.data.splits import sample_users, split_time
-from app.data.users import Assignments
 from app.data.visits import Visits
 from app.models.corpus import Corpus
 from app.models.device import choose_device
@@ -75,11 +75,12 @@ class Evaluation:
     data: DataFindings
     returns: ReturnFindings | None  # None where the log is too short
     lists: ListFindings | None
-    experiment: list[Arm]
+    experiment: list[dict[str, Any]]  # its arms, as the API gives them
+    experiment_verdict: str | None
 
 
 def evaluate(
-    corpus: Corpus, assigned: Assignments, defaults: ListDefaults, *, with_transformer: bool
+    corpus: Corpus, experiment: Mapping[str, Any], defaults: ListDefaults, *, with_transformer: bool
 ) -> Evaluation:
     everyone, gap = corpus.log.visits, corpus.recipe.visit_rules.gap
     visits = sample_users(everyone, most_users=MOST_USERS, most_visits=MOST_VISITS)
@@ -96,7 +97,8 @@ def evaluate(
         data=_data(everyone, len(visits), scored, of_whole_log=ReturnsModel.fit(whole, models)),
         returns=_returns(returns) if returns and returns.visits.any() else None,
         lists=_lists(lists, fitted, defaults) if lists["popular"].lists else None,
-        experiment=compare_arms(assigned, everyone, min(everyone.newest, corpus.now), gap),
+        experiment=experiment["arms"],
+        experiment_verdict=experiment["verdict"]["message"] if experiment["arms"] else None,
     )
 
 

@@ -11,8 +11,8 @@ from app.data.clock import Clock, learn_clock
 from app.data.splits import before
 from app.data.vectors import Vectors
 from app.data.visits import Visits
+from app.models.forecast.model import WEEK, Forecaster
 from app.models.returns.estimators import UserFitter, learn_estimator
-from app.models.returns.forecast import FORECAST_DAYS
 from app.models.returns.held_out import Split
 
 
@@ -45,7 +45,7 @@ def held_out_returns(
     pooled_fits, paper_fits = (UserFitter(one, vectors, device)(past) for one in (pooled, paper))
     # The rhythm is the one learned before the split, but an outage is nobody's to predict.
     clock = replace(pooled.clock, outages=learn_clock(visits, gap).outages)
-    days, horizons, _ = clock.user_times(past, moment)
+    days, horizons = clock.user_times(past, moment)
     spans = horizons - days[past.offsets[:-1]]
     poisson = replace(pooled_fits, base_rate=(np.diff(past.offsets) - 1) / spans.clip(1e-6))
 
@@ -62,11 +62,12 @@ def held_out_returns(
         "Poisson on the clock": split.score(clock, poisson, np.zeros_like(usual))[0],
     }
     is_later = whole.starts >= moment
-    week_ends = min(moment + FORECAST_DAYS * times.DAY, visits.newest)
+    week_ends = min(moment + WEEK * times.DAY, visits.newest)
     in_week = is_later & (whole.starts <= week_ends)
     counts, actual = (sum_runs(flags.astype(float), whole.offsets) for flags in (is_later, in_week))
     week = np.diff(clock.read(np.array([moment, week_ends]))).item()  # less any outage
-    expected = pooled_fits.outlook.expected_visits(max(week, 1e-9))
+    forecaster = Forecaster.of(earlier, moment, gap)
+    expected = forecaster.outlook(past, moment).visits / forecaster.uptime * week / WEEK
     return HeldOutReturns(
         visits=counts,
         log_likelihoods=scores,

@@ -1,7 +1,6 @@
 """An evaluation in words and tables."""
 
 from app.analysis.evaluation.report import Evaluation, ListFindings, ReturnFindings
-from app.analysis.experiments import Arm
 from app.analysis.intervals import Estimate
 from app.analysis.tables import Table, arms_table, show
 
@@ -49,14 +48,9 @@ def verdict(evaluation: Evaluation) -> list[str]:
     if data.whole_log_basis == "returns":
         can_tell = "The log can tell them apart. Only an experiment can prove an effect."
         lines.append(f"Impulse and utility: {data.cannot_tell_because or can_tell}")
-    return lines + [_arm_line(arm) for arm in evaluation.experiment if arm.against]
-
-
-def _arm_line(arm: Arm) -> str:
-    word = _judged(
-        arm.differences["visits_per_day"], "more", "fewer", "no clearly different number of"
-    )
-    return f"Experiment: {arm.name} has {word} visits than {arm.against}."
+    if evaluation.experiment_verdict:
+        lines.append(f"Experiment: {evaluation.experiment_verdict}")
+    return lines
 
 
 def tables(evaluation: Evaluation) -> dict[str, Table]:

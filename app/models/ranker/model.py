@@ -10,9 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from app import times
 from app.arrays import Floats
 from app.data.catalogue import NEVER, Catalogue
+from app.data.clock import present
 from app.data.events import IMPRESSION_CODE
 from app.data.history import Histories, History
 from app.data.influence import earliest_believed
@@ -26,8 +26,6 @@ from app.models.ranker.crowd import Crowd, CrowdCounter
 from app.models.ranker.features import RankingFeatures, Situation
 from app.models.ranker.fitting import Weights, fit_ranker
 from app.models.ranker.replay import Past
-
-LIVE_FOR = 7 * times.DAY  # a log with no event for longer stands still at its last
 
 
 @dataclass(frozen=True)
@@ -75,8 +73,7 @@ class Ranker(Model):
         return self.log_probabilities(user.history, self.newest, len(catalogue), models)
 
     def present(self, history: History, now: int) -> int:
-        newest = max(self.newest, history.openings.times.max(initial=0))
-        return now if now - newest < LIVE_FOR else int(newest)
+        return present(max(self.newest, int(history.openings.times.max(initial=0))), now)
 
     def log_probabilities(
         self, history: History, moment: int, n_items: int, models: Models, when_shown: bool = False

@@ -14,7 +14,6 @@ from app.data.visits import Visits
 from app.models.factorise import leading_directions
 from app.models.returns.contents import Contents
 from app.models.returns.evidence import Folds, cut_folds
-from app.models.returns.forecast import FORECAST_DAYS
 from app.models.returns.histories import CONTENT_SCALE, Histories, ReturnModels
 from app.models.returns.paper import fit_paper
 from app.models.returns.pooling import learn_population, user_departures
@@ -39,12 +38,12 @@ class UserFitter:
     item_vectors: Vectors
     device: torch.device
 
-    def histories(self, visits: Visits, contents: Contents) -> tuple[Histories, Floats]:
-        """The visits on each user's clock, and the mean pause that one takes."""
+    def histories(self, visits: Visits, contents: Contents) -> Histories:
+        """The visits on each user's clock."""
         clock = self.estimator.clock
-        days, horizons, pauses = clock.user_times(visits, clock.horizon)
+        days, horizons = clock.user_times(visits, clock.horizon)
         projected = contents.along(self.estimator.directions)
-        return Histories(visits.offsets, days, projected, horizons), pauses
+        return Histories(visits.offsets, days, projected, horizons)
 
     def fit_processes(
         self, histories: Histories, occasions: list[Ints]
@@ -63,7 +62,7 @@ class UserFitter:
 
     def __call__(self, visits: Visits) -> UserModels:
         contents = Contents.of(visits, self.item_vectors)
-        histories, pauses = self.histories(visits, contents)
+        histories = self.histories(visits, contents)
         processes, rates, folds = self.fit_processes(histories, occasions=[])
         counts = histories.counts
         if self.estimator.pooled:
@@ -75,19 +74,15 @@ class UserFitter:
         else:
             vectors, levels = processes.vectors @ self.estimator.directions.T, processes.levels
             errors = self._paper_errors(folds, processes.vectors)
-        models = UserModels(
+        return UserModels(
             visits=counts,
             base_rate=processes.base_rates,
-            pause=pauses,
             utility_error=errors,
-            expected_visits=np.zeros(len(visits)),
             decays=processes.decays,
             levels=levels,
             strengths=sum_runs(rates.strengths, visits.offsets) / counts[:, None],
-            unspent=rates.unspent_at_horizon,
             vectors=vectors.astype(np.float32),
         )
-        return replace(models, expected_visits=models.outlook.expected_visits(FORECAST_DAYS))
 
     def _pooled_vectors(self, folds: Folds, sums: Floats) -> tuple[Floats, Floats]:
         """The vectors to serve, and the expected distance from their utility to the truth."""
@@ -127,7 +122,7 @@ def learn_estimator(
 
     sample = sample_users(visits, most_users=TIMING_USERS, most_visits=TIMING_VISITS)
     fitter = UserFitter(estimator, item_vectors, device)
-    histories, _ = fitter.histories(sample, Contents.of(sample, item_vectors))
+    histories = fitter.histories(sample, Contents.of(sample, item_vectors))
     estimator = replace(estimator, timing=learn_timing(histories, device))
 
     sample = sample_users(
@@ -139,7 +134,7 @@ def learn_estimator(
     if len(sample) == 0:
         return estimator
     fitter, contents = replace(fitter, estimator=estimator), Contents.of(sample, item_vectors)
-    histories, _ = fitter.histories(sample, contents)
+    histories = fitter.histories(sample, contents)
     # What everyone opens at one hour, or on one day, is no evidence about any of them.
     occasions = [sample.starts // times.HOUR % 24, sample.starts // times.DAY]
     _, _, folds = fitter.fit_processes(histories, occasions)

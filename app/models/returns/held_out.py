@@ -63,7 +63,7 @@ class Split:
     def _run(
         self, clock: Clock, fits: UserModels, visits: Visits, strengths: Floats, end: int
     ) -> tuple[Histories, Rates, Floats]:
-        days, horizons, _ = clock.user_times(visits, end)
+        days, horizons = clock.user_times(visits, end)
         histories = Histories(visits.offsets, days, strengths[:, :0], horizons)
         rates = rates_of(histories, fits.base_rate, fits.decays, strengths, self.device)
         caused = (sum_runs(rates.strengths, visits.offsets) - rates.unspent_at_horizon).sum(axis=1)

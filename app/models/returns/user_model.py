@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from app.arrays import Bools, Floats, Ints
-from app.models.returns.forecast import Outlook
 from app.models.returns.histories import PAPER_LEVEL
 
 
@@ -17,13 +16,10 @@ class UserModel:
 
     visits: int  # that it was fitted on
     base_rate: float  # a day
-    pause: float  # days for which a visit stops the user's clock
     utility_error: float
-    expected_visits: float  # in the FORECAST_DAYS after the fit
     decays: Floats  # (2,) a day
     levels: Floats  # (2,)
     strengths: Floats  # (2,) of their typical visit
-    unspent: Floats  # (2,) visits that past ones have yet to cause
     vectors: Floats  # (2, dimensions)
 
     @classmethod
@@ -31,20 +27,18 @@ class UserModel:
         return cls(
             visits=0,
             base_rate=1.0,
-            pause=0.0,
             utility_error=0.0,
-            expected_visits=0.0,
             decays=np.zeros(2),
             levels=np.full(2, PAPER_LEVEL),
             strengths=np.zeros(2),
-            unspent=np.zeros(2),
             vectors=np.zeros((2, dimensions), np.float32),
         )
 
     @classmethod
     def from_bytes(cls, stored: bytes, dimensions: int) -> Self:
         [values] = np.frombuffer(stored, _row_type(dimensions)).tolist()
-        return cls(**dict(zip(_row_type(dimensions).names or (), values, strict=True)))
+        row = dict(zip(_row_type(dimensions).names or (), values, strict=True))
+        return cls(**{field.name: row[field.name] for field in fields(cls)})
 
     @property
     def impulse(self) -> Floats:
@@ -61,13 +55,10 @@ class UserModels:
 
     visits: Ints
     base_rate: Floats
-    pause: Floats
     utility_error: Floats
-    expected_visits: Floats
     decays: Floats
     levels: Floats
     strengths: Floats
-    unspent: Floats
     vectors: Floats
 
     @classmethod
@@ -90,16 +81,6 @@ class UserModels:
         flat = (column.reshape(len(self), -1) for column in vars(self).values())
         return np.all([np.isfinite(column).all(axis=1) for column in flat], axis=0)
 
-    @property
-    def outlook(self) -> Outlook:
-        return Outlook(
-            base_rates=self.base_rate,
-            decays=self.decays,
-            strengths=self.strengths,
-            unspent=self.unspent,
-            pauses=self.pause,
-        )
-
 
 def stored_size(dimensions: int) -> int:
     return _row_type(dimensions).itemsize
@@ -108,8 +89,8 @@ def stored_size(dimensions: int) -> int:
 @cache
 def _row_type(dimensions: int) -> np.dtype[np.void]:
     """The bytes in the fits table. They are part of ReturnsModel's FORMAT."""
-    numbers = ("base_rate", "pause", "utility_error", "expected_visits")
-    pairs = ("decays", "levels", "strengths", "unspent")
+    numbers = ("base_rate", "spare_1", "utility_error", "spare_2")
+    pairs = ("decays", "levels", "strengths", "spare_3")
     return np.dtype(
         [
             ("visits", "<i8"),

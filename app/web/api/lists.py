@@ -39,7 +39,10 @@ async def recommend(
 async def page(request: Request) -> Page:
     """Several lists for one user, with no item twice. Earlier rows have the first pick."""
     service, body = service_of(request), parse(PAGE, await json_bytes(request))
-    rows = [Asked(row.layer(), ("body", "rows", number)) for number, row in enumerate(body.rows)]
+    rows = [
+        Asked({"record": body.record} | row.layer(), ("body", "rows", number))
+        for number, row in enumerate(body.rows)
+    ]
     replies = await asyncio.wrap_future(
         service.list_threads.submit(lists.page, service, body.user_id, rows)
     )

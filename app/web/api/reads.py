@@ -6,11 +6,18 @@ from fastapi import APIRouter, Depends, Query, Request
 
 from app.data.records import Id
 from app.serving import lookups
-from app.serving.replies import ItemReply, Sessions, UserReply
-from app.web.parameters import SessionParameters
+from app.serving.audience import user_list
+from app.serving.replies import ItemReply, Sessions, UserList, UserReply
+from app.web.parameters import SessionParameters, UsersParameters
 from app.web.service import found, no_parameters, service_of
 
 router = APIRouter(tags=["read"])
+
+
+@router.get("/users")
+def get_users(request: Request, query: Annotated[UsersParameters, Query()]) -> UserList:
+    """Those who are drifting away, the most active, or the latest."""
+    return user_list(service_of(request), **query.model_dump())
 
 
 @router.get("/users/{user_id:path}", dependencies=[Depends(no_parameters)])

@@ -1,14 +1,26 @@
 """Routes that say what the service has found."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Query, Request
 
-from app.serving.reports import Comparison, Report, Subject, catalogue_report, comparison
-from app.web.parameters import ReportParameters
-from app.web.service import no_parameters, service_of
+from app.results.lists import list_report
+from app.serving.replies import ListReport
+from app.serving.reports import Report, Subject, catalogue_report
+from app.web.parameters import ListReportParameters, ReportParameters
+from app.web.service import service_of
 
 router = APIRouter(tags=["report"])
+
+
+@router.get("/report/lists", response_model=ListReport)
+def report_lists(
+    request: Request, query: Annotated[ListReportParameters, Query()]
+) -> dict[str, Any]:
+    """What the lists earned, by day, scenario and arm."""
+    service = service_of(request)
+    service.recorder.try_flush()
+    return list_report(service.database, query.days)
 
 
 @router.get("/report/{subject}")
@@ -20,9 +32,3 @@ def report(
     return catalogue_report(
         service, subject, query.search, query.order, query.n, query.offset
     ).reply
-
-
-@router.get("/experiment", dependencies=[Depends(no_parameters)])
-def experiment(request: Request) -> Comparison:
-    """The arms, compared on everyone who was assigned."""
-    return comparison(service_of(request))

@@ -12,7 +12,8 @@ from app.analysis.timeline import timeline
 from app.models.returns.model import ReturnsModel
 from app.recommend.request import PERSONAL_OBJECTIVES
 from app.serving import lists, lookups
-from app.serving.reports import catalogue_report, comparison
+from app.serving.experiments import comparison
+from app.serving.reports import catalogue_report
 from app.serving.requests import Asked
 from app.serving.status import figures_of, status_reply
 from app.store.items import titles_of

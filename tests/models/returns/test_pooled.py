@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
 
 from app.arrays import owners_of
 from app.models.returns.evidence import (
@@ -8,7 +7,6 @@ from app.models.returns.evidence import (
     outer_sums,
     shared_effect_p_value,
 )
-from app.models.returns.forecast import Outlook
 from app.models.returns.histories import Histories, ReturnModels
 from app.models.returns.rates import rates_of, responses
 from app.models.returns.timing import fit_timing, learn_timing
@@ -93,31 +91,3 @@ def test_a_long_history_outgrows_the_prior():
 def test_the_paper_estimator_knows_its_error(visits):
     result = estimate(*simulate("paper", 20, visits, seed=0), pooled=False)
     assert 1 / 1.5 < result.stated_error / result.true_error < 1.5
-
-
-OUTLOOK = Outlook(
-    base_rates=np.array([0.3, 0.01]),
-    decays=np.array([[4, 1], [30, 0.05]]),
-    strengths=np.array([[0.25, 0.3], [0.1, 0.8]]),
-    unspent=np.array([[0.4, 0.2], [0, 3]]),
-    pauses=np.zeros(2),
-)
-
-
-def test_expected_visits_equal_a_numerical_solution():
-    for user, expected in enumerate(OUTLOOK.expected_visits(7)):
-
-        def change(_, state, user=user):
-            spending = OUTLOOK.decays[user] * state[:2]
-            rate = OUTLOOK.base_rates[user] + spending.sum()
-            return [*(OUTLOOK.strengths[user] * rate - spending), rate]
-
-        solution = solve_ivp(change, (0, 7), [*OUTLOOK.unspent[user], 0], rtol=1e-8)
-        assert expected == pytest.approx(solution.y[2, -1], rel=1e-5)
-
-
-def test_the_daily_forecast_agrees_with_closed_forms():
-    visits, active = OUTLOOK.by_day(np.arange(1.0, 8)).T
-    assert visits.sum() == pytest.approx(OUTLOOK.expected_visits(7).sum(), rel=0.02)
-    first_day = OUTLOOK.base_rates + (OUTLOOK.unspent * -np.expm1(-OUTLOOK.decays)).sum(axis=1)
-    assert active[0] == pytest.approx(-np.expm1(-first_day).sum(), rel=0.02)

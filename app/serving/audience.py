@@ -1,0 +1,81 @@
+"""Lists of users: the latest, the most active, and those who are drifting away."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+from sqlalchemy import Connection
+
+from app import times
+from app.analysis.drifting import Regulars
+from app.models.forecast.model import WEEK, Forecaster
+from app.serving.replies import UserList, UserRow, moment
+from app.serving.service import Service
+from app.store.database import AnyRow
+from app.store.generations import load_artefact
+from app.store.log import read_log
+from app.store.search import find_users, matching_user_keys
+from app.store.snapshot import Snapshot
+from app.store.users import users_by_key
+
+UserOrder = Literal["drifting", "active", "latest"]
+CHECKED_AT_ONCE = 1_000
+
+
+def user_list(service: Service, order: UserOrder, search: str, n: int, offset: int) -> UserList:
+    with service.reading() as (snapshot, connection):
+        present = service.present(connection)
+        if order != "drifting":
+            rows, total = find_users(connection, search, order == "active", n, offset)
+            return {"as_of": times.to_text(present), "total": total, "users": list(map(_row, rows))}
+        drifting = _Drifting(snapshot, connection, present, search)
+        page = list(islice(drifting, offset, offset + n))
+        return {"as_of": times.to_text(present), "total": drifting.total, "users": page}
+
+
+def _row(user: AnyRow) -> UserRow:
+    return {
+        "user_id": user.user_id,
+        "events": user.events,
+        "last_event_at": moment(user.last_event_at),
+    }
+
+
+class _Drifting:
+    """As the last generation has them, less those who have come back or been erased since."""
+
+    def __init__(
+        self, snapshot: Snapshot, connection: Connection, present: int, search: str
+    ) -> None:
+        self._connection, self._present = connection, present
+        self._rules = snapshot.recipe.visit_rules
+        self._clock = (snapshot.models.get(Forecaster) or Forecaster()).clock
+        self._regulars = load_artefact(connection, snapshot.versions.generation, Regulars)
+        self._places = np.zeros(0, np.int64)
+        if regulars := self._regulars:
+            drift = regulars.drift(max(present - regulars.moment, 0) / times.DAY)
+            if search:
+                drift *= np.isin(regulars.user_keys, matching_user_keys(connection, search))
+            self._places = np.argsort(-drift, kind="stable")[: np.count_nonzero(drift)]
+        self.total = len(self._places)
+
+    def __iter__(self) -> Iterator[UserRow]:
+        if (regulars := self._regulars) is None:
+            return
+        for start in range(0, len(self._places), CHECKED_AT_ONCE):
+            places = self._places[start : start + CHECKED_AT_ONCE]
+            keys = regulars.user_keys[places].tolist()
+            users = users_by_key(self._connection, keys)
+            for key in self._come_back(list(users.values()), regulars.moment):
+                del users[key]
+            self.total -= len(keys) - len(users)
+            for key, rate in zip(keys, regulars.usual_rates[places].tolist(), strict=True):
+                if key in users:
+                    yield {**_row(users[key]), "usual_days_a_week": round(WEEK * rate, 2)}
+
+    def _come_back(self, users: Sequence[AnyRow], since: int) -> list[int]:
+        """An impression, such as that of an e-mail, is an event but no visit."""
+        keys = np.array([user.key for user in users if (user.last_event_at or 0) > since], np.int64)
+        visits = read_log(self._connection, keys, self._rules).visits
+        return visits.user_keys[visits.ends[visits.offsets[1:] - 1] > since].tolist()

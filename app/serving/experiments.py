@@ -1,0 +1,99 @@
+"""Experiments as callers see them."""
+
+from itertools import combinations
+from typing import Any
+
+from app.errors import InvalidParameter
+from app.recommend.arms import Experiment
+from app.recommend.parameters import check_names
+from app.results import experiments
+from app.serving import lists
+from app.serving.replies import Comparison, moment, warned
+from app.serving.requests import Asked
+from app.serving.service import Service
+from app.store.attributes import known_attributes
+from app.store.database import AnyRow
+from app.store.results import read_experiment, read_experiments
+from app.store.scenarios import scenario_layer
+from app.store.users import latest_users
+
+USERS_COMPARED = 10
+
+
+def start_experiment(service: Service, experiment: Experiment) -> Comparison | None:
+    with service.database.write() as connection:
+        for name, arm in experiment.arms.items():
+            place = "body", "arms", name
+            check_names(arm.layer(), known_attributes(connection), False, *place)
+            if arm.scenario:
+                scenario_layer(connection, arm.scenario, *place)
+        if experiment.scenario:
+            scenario_layer(connection, experiment.scenario, "body")
+        experiments.start(connection, experiment)
+    return one_experiment(service, experiment.name)
+
+
+def end_experiment(service: Service, name: str) -> Comparison | None:
+    with service.database.read() as connection:
+        row = read_experiment(connection, name)
+    if row and row.ended_at is None:
+        experiments.end(service.database, row)
+    return one_experiment(service, name)
+
+
+def one_experiment(service: Service, name: str) -> Comparison | None:
+    with service.database.read() as connection:
+        row = read_experiment(connection, name)
+    return _reply(service, row, experiments.result_of(service.database, row)) if row else None
+
+
+def all_experiments(service: Service) -> list[Comparison]:
+    with service.database.read() as connection:
+        rows = read_experiments(connection)
+    return [_reply(service, row, experiments.result_of(service.database, row)) for row in rows]
+
+
+def comparison(service: Service) -> Comparison:
+    return _reply(service, *experiments.current_result(service.database))
+
+
+def _reply(service: Service, row: AnyRow | None, result: dict[str, Any]) -> Comparison:
+    experiment = experiments.experiment_of(row) if row else None
+    alike = _alike_arms(service, experiment) if experiment and row and row.ended_at is None else []
+    warnings, verdict = result["warnings"] + alike, result["verdict"]
+    reply: Comparison = {
+        "name": experiment.name if experiment else None,
+        "measure": experiment.measure if experiment else "active_days",
+        "scenario": experiment.scenario if experiment else None,
+        "parameters": experiment.plan()["arms"] if experiment else {},
+        "shares": experiment.even_or_given_shares if experiment else {},
+        "started_at": moment(row.started_at) if row else None,
+        "ended_at": moment(row.ended_at) if row else None,
+        "until": result["until"],
+        "arms": result["arms"],
+        "verdict": verdict | {"message": " ".join([verdict["message"], *warnings])},
+    }
+    return warned(reply, warnings)
+
+
+def _alike_arms(service: Service, experiment: Experiment) -> list[str]:
+    """Different parameters may give the same lists, as utility and engagement do on taste."""
+    with service.database.read() as connection:
+        user_ids = latest_users(connection, USERS_COMPARED)
+    shared = {"scenario": experiment.scenario} if experiment.scenario else {}
+    made = {}
+    for name in experiment.arms:
+        asked = Asked({**shared, "seed": 0, "record": False}, arm=name)
+        try:
+            made[name] = [
+                [item["item_id"] for item in reply["items"]]
+                for reply in lists.recommend_in_bulk(service, user_ids, asked)
+            ]
+        except InvalidParameter as error:
+            return [f"The arm {name} can serve no list: {error}"]
+    return [
+        f"The arms {one} and {other} serve identical lists, so they can differ only by chance."
+        for one, other in combinations(experiment.arms, 2)
+        if experiment.arms[one] == experiment.arms[other]
+        or (made[one] == made[other] and any(made[one]))
+    ][:3]
