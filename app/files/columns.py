@@ -45,6 +45,7 @@ COLUMNS: dict[str, dict[str, Type]] = {
             "arm": "text",
             "exported": "flag",
             "offset": "integer",
+            "fatigue": "number",
             "items": "texts",
         },
     },

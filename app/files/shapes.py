@@ -7,7 +7,7 @@ from pydantic import Field, PlainValidator, TypeAdapter
 from typing_extensions import TypedDict
 
 from app.data.items import ImportedItem
-from app.data.records import Arrival, DatedMerge, Event, EventTime, Id, Name, User
+from app.data.records import Arrival, DatedMerge, Event, EventTime, Id, Name, User, Weight
 from app.data.served import MOST_RECORDED_ITEMS
 from app.recommend.arms import Experiment
 from app.recommend.parameters import MAX_OFFSET, Scenario
@@ -53,6 +53,7 @@ class _List(TypedDict, total=False):
     arm: Name
     exported: bool
     offset: Annotated[int, Field(ge=0, le=MAX_OFFSET)]
+    fatigue: Weight
     items: Required[Annotated[list[Name], Field(max_length=MOST_RECORDED_ITEMS)]]
 
 

@@ -76,7 +76,7 @@ class Balancer:
         ):
             scores = utilities if weight == np.inf else chances + weight * utilities
         sink_passed_over(scores, user.history)
-        sink_already_served(scores, user)
+        sink_already_served(scores, user, self.published.fatigue)
         sink_rejected_kinds(scores, user.history, self.published)
         scores[left_out] = -np.inf
         if for_newcomers:

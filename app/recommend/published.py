@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from app.arrays import Floats
 from app.data.catalogue import Catalogue
 from app.data.opinions import RatingScale
+from app.data.served import USUAL_FATIGUE
 from app.models.interface import Models
 from app.models.neighbours.model import Neighbours
 from app.models.quick.model import QuickModel
@@ -18,6 +19,7 @@ class Published:
     catalogue: Catalogue  # with the models attached
     models: Models
     popularity: Floats | None = None  # by item key; it is read only if may_need_counts()
+    fatigue: float = USUAL_FATIGUE
 
     @property
     def neighbours(self) -> Neighbours:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from app.arrays import Floats, Ints, distinct
+from app.arrays import Floats, Ints
 from app.data.history import History
+from app.data.served import staleness
 from app.data.users import UserState
 from app.recommend.published import Published
 
@@ -12,7 +13,6 @@ FREE_IMPRESSIONS, SINKING_POWER = 2, 2.0
 KIND_POWER = 2
 BENEFIT_OF_DOUBT = 0.3  # as much likeness to something that they liked
 LATEST_LIKED = 200
-SEEN_PLACES, SERVED_HALF_LIFE, SERVED_POWER = 30, 7, 0.7
 
 
 def sink_passed_over(scores: Floats, history: History) -> None:
@@ -22,18 +22,11 @@ def sink_passed_over(scores: Floats, history: History) -> None:
     scores[items[is_known]] -= SINKING_POWER * np.log1p(excess)
 
 
-def sink_already_served(scores: Floats, user: UserState) -> None:
-    """By the earlier days on which each unopened item was served, with old days fading."""
-    if not user.earlier_lists:
-        return
-    by_age: dict[int, list[Ints]] = {}
-    for age, item_keys in user.earlier_lists:
-        by_age.setdefault(age, []).append(np.frombuffer(item_keys, "<i4")[:SEEN_PLACES])
-    days = [distinct(np.concatenate(parts)) for parts in by_age.values()]
-    weights = np.repeat(0.5 ** (np.array(list(by_age)) / SERVED_HALF_LIFE), list(map(len, days)))
-    items, places = np.unique(np.concatenate(days), return_inverse=True)
-    gives_way = (items >= 0) & (items < len(scores)) & ~np.isin(items, user.history.seen)
-    scores[items[gives_way]] -= SERVED_POWER * np.log1p(np.bincount(places, weights))[gives_way]
+def sink_already_served(scores: Floats, user: UserState, fatigue: float) -> None:
+    if user.earlier_lists:
+        items, stale = staleness(user.earlier_lists)
+        gives_way = (items >= 0) & (items < len(scores)) & ~np.isin(items, user.history.seen)
+        scores[items[gives_way]] -= fatigue * stale[gives_way]
 
 
 def sink_rejected_kinds(scores: Floats, history: History, published: Published) -> None:

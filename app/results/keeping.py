@@ -1,5 +1,6 @@
 """A result is worked out when asked for while that is quick, and otherwise kept for a while."""
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -18,7 +19,7 @@ def latest(database: Database, name: str, compute: Compute) -> Any:
     with database.read() as connection:
         kept = read_result(connection, name)
     if kept and (kept.took > TOO_SLOW_FOR_A_REQUEST or not _is_stale(kept)):
-        return kept.value
+        return json.loads(kept.value)
     return _renewed(database, name, compute, is_kept=kept is not None)
 
 

@@ -7,14 +7,23 @@ from typing import Any
 
 from app import times
 from app.analysis.earnings import Earnings
+from app.analysis.fatigue import learn_fatigue
 from app.data.served import KEPT_FOR
 from app.results.keeping import latest, renew_if_slow
 from app.store.database import WRITERS_TURN_SECONDS, Database
 from app.store.items import listable_count
 from app.store.outcomes import outcomes_naming, outcomes_of_users
-from app.store.results import add_list_days, past_report_rows
-from app.store.served import delete_some_lists, first_served_at, lists_before
+from app.store.results import add_list_days, past_report_rows, read_result, store_result
+from app.store.served import (
+    delete_some_lists,
+    first_served_at,
+    latest_audience,
+    lists_before,
+    lists_of_user,
+)
 from app.store.settings import stored_recipe
+
+FATIGUE_SAMPLE = 3_000  # lists, whose users' records it is learned from
 
 
 def list_report(database: Database, days: int) -> dict[str, Any]:
@@ -46,6 +55,25 @@ def _of_kept_lists(database: Database, before: int | None = None) -> dict[str, A
 def tend_lists(database: Database) -> None:
     close_days(database, times.now() - KEPT_FOR + times.DAY)
     renew_if_slow(database, "lists", partial(_of_kept_lists, database))
+    _relearn_fatigue(database)
+
+
+def _relearn_fatigue(database: Database) -> None:
+    """Once a day."""
+    started = times.now()
+    today = started // times.DAY
+    with database.read() as connection:
+        if (last := read_result(connection, "fatigue")) and last.computed_at // times.DAY == today:
+            return
+        if not (user_ids := latest_audience(connection, today * times.DAY, FATIGUE_SAMPLE)):
+            return
+        rules = stored_recipe(connection).visit_rules
+        users = (
+            (lists_of_user(connection, u), outcomes_of_users(connection, [u], 0, rules).get(u, ()))
+            for u in user_ids
+        )
+        fatigue = learn_fatigue(users, today)
+    database.apply(store_result, ("fatigue", fatigue, started, times.now() - started))
 
 
 def close_days(database: Database, moment: int) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 from sqlalchemy import Connection
 
 from app import times
-from app.data.catalogue import Catalogue
 from app.data.served import MOST_RECORDED_ITEMS, NOBODY, UNKNOWN_ITEM, ServedList, new_list_id
 from app.models.trending.model import Trending
 from app.recommend.arms import arm_of
@@ -41,7 +40,7 @@ class _Order:
 class _Made:
     order: _Order
     made: UserList
-    catalogue: Catalogue
+    snapshot: Snapshot
     served_at: int
     list_id: str
     fitted_at: int | None
@@ -49,10 +48,10 @@ class _Made:
     @property
     def is_about_unknown_item(self) -> bool:
         item_id = self.order.request.similar_to
-        return item_id is not None and self.catalogue.present_key(item_id) is None
+        return item_id is not None and self.snapshot.catalogue.present_key(item_id) is None
 
     def items(self) -> ItemList:
-        warnings = request_warnings(self.catalogue, self.order.request)
+        warnings = request_warnings(self.snapshot.catalogue, self.order.request)
         warnings += placeholder_warnings([{"user_id": self.order.sent_id}])
         return warned(ItemList(list_id=self.list_id, items=self.made.items), warnings)
 
@@ -71,8 +70,10 @@ class _Made:
 
     def record(self, is_export: bool) -> ServedList:
         order = self.order
+        is_default = self.made.choice.objective == "balanced" and self.made.next_model is not None
         keys = (
-            self.catalogue.key_of(item["item_id"]) for item in self.made.items[:MOST_RECORDED_ITEMS]
+            self.snapshot.catalogue.key_of(item["item_id"])
+            for item in self.made.items[:MOST_RECORDED_ITEMS]
         )
         return ServedList(
             list_id=self.list_id,
@@ -83,6 +84,7 @@ class _Made:
             arm=order.arm,
             exported=is_export,
             first_place=order.request.offset,
+            fatigue=self.snapshot.fatigue if is_default else None,
             item_keys=np.array(
                 [UNKNOWN_ITEM if key is None else key for key in keys], "<i4"
             ).tobytes(),
@@ -150,7 +152,7 @@ def _make(service: Service, sent_ids: Sequence[str], rows: Sequence[Asked]) -> l
         fitted_at = stored[user_id].fitted_at if states[user_id].fit else published_at
         made = pipeline.page(states[user_id], [order.request for order in orders])
         lists += [
-            _Made(order, one, snapshot.catalogue, now, new_list_id(now), fitted_at)
+            _Made(order, one, snapshot, now, new_list_id(now), fitted_at)
             for order, one in zip(orders, made, strict=True)
         ]
     return lists
@@ -177,9 +179,14 @@ def _published(
 ) -> Published:
     models = snapshot.models
     if not may_need_counts(models) or all(request.similar_to for request in requests):
-        return Published(snapshot.catalogue, models)
+        return Published(snapshot.catalogue, models, fatigue=snapshot.fatigue)
     popularity, trending = service.counts(connection, snapshot.recipe.visit_rules)
-    return Published(snapshot.catalogue, models.plus(models.get(Trending) or trending), popularity)
+    return Published(
+        snapshot.catalogue,
+        models.plus(models.get(Trending) or trending),
+        popularity,
+        snapshot.fatigue,
+    )
 
 
 def _served(service: Service, lists: list[_Made], is_export: bool = False) -> list[_Made]:

@@ -7,14 +7,14 @@ import numpy as np
 from sqlalchemy import Connection, Executable, bindparam, delete, func, select
 
 from app import times
-from app.data.served import NOBODY, UNKNOWN_ITEM, ServedList
+from app.data.served import NOBODY, REMEMBERED_DAYS, UNKNOWN_ITEM, ServedList
 from app.store.aliases import redirected
 from app.store.dialect import among, insert_rows, plain_rows, prepared
 from app.store.items import keys_of_items
 from app.store.marks import erasure_times
 from app.store.tables import lists
 
-REMEMBERED_FOR, MOST_REMEMBERED = 14 * times.DAY, 100
+REMEMBERED_FOR, MOST_REMEMBERED = REMEMBERED_DAYS * times.DAY, 100
 LISTS_AT_ONCE = 5_000
 
 
@@ -49,6 +49,7 @@ def import_lists(connection: Connection, batch: Sequence[Mapping[str, Any]]) -> 
             arm=row.get("arm"),
             exported=bool(row.get("exported")),
             first_place=int(row.get("offset") or 0),
+            fatigue=row.get("fatigue"),
             item_keys=np.array([keys.get(i, UNKNOWN_ITEM) for i in row["items"]], "<i4").tobytes(),
         )
         for row in batch
@@ -102,6 +103,21 @@ def lists_before(connection: Connection, moment: int) -> Iterator[list[ServedLis
         batch.append(ServedList(*row))
     if batch:
         yield batch
+
+
+def latest_audience(connection: Connection, before: int, count: int) -> set[str]:
+    """The users of so many of the latest default lists."""
+    latest = select(lists.c.user_id).where(
+        lists.c.served_at < before, lists.c.fatigue.is_not(None), ~lists.c.exported
+    )
+    return set(connection.scalars(latest.order_by(lists.c.served_at.desc()).limit(count)))
+
+
+def lists_of_user(connection: Connection, user_id: str) -> list[ServedList]:
+    """The latest, oldest first."""
+    theirs = select(*lists.c[ServedList._fields]).where(lists.c.user_id == user_id)
+    rows = connection.execute(theirs.order_by(lists.c.served_at.desc()).limit(2 * MOST_REMEMBERED))
+    return [ServedList(*row) for row in rows][::-1]
 
 
 def first_served_at(connection: Connection) -> int | None:

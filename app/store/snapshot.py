@@ -9,6 +9,7 @@ from sqlalchemy import Connection, ScalarSelect, select
 from app.data.catalogue import COLUMNS, Catalogue
 from app.data.openings import FirstOpenings
 from app.data.recipe import Recipe
+from app.data.served import USUAL_FATIGUE
 from app.data.vectors import SuppliedVectors, Vectors
 from app.models.interface import Model, Models
 from app.models.registry import GENERATION
@@ -17,7 +18,7 @@ from app.recommend.arms import Experiment
 from app.store.database import AnyRow
 from app.store.generations import generation_facts, load_artefact
 from app.store.items import items_since, vectors_of_replaced_space, vectors_since
-from app.store.tables import catalogue, experiments, jobs, settings
+from app.store.tables import catalogue, experiments, jobs, results, settings
 
 
 class Versions(NamedTuple):
@@ -30,6 +31,7 @@ class Versions(NamedTuple):
     training: int = 0
     recipe: str = "{}"
     experiment: str | None = None
+    fatigue: str | None = None
 
     def is_behind(self, other: "Versions") -> bool:
         return (
@@ -45,12 +47,14 @@ def _served(job: str) -> ScalarSelect[Any]:
 
 _RECIPE = select(settings.c.named).where(settings.c.kind == "recipe").scalar_subquery()
 _EXPERIMENT = select(experiments.c.plan).where(experiments.c.ended_at.is_(None)).scalar_subquery()
+_FATIGUE = select(results.c.value).where(results.c.name == "fatigue").scalar_subquery()
 _VERSIONS = select(
     *catalogue.c["version", "curated", "space"],
     _served("returns"),
     _served("next"),
     _RECIPE,
     _EXPERIMENT,
+    _FATIGUE,
 )
 
 
@@ -79,6 +83,10 @@ class Snapshot:
     def experiment(self) -> Experiment | None:
         """The one that is running."""
         return Experiment.model_validate_json(plan) if (plan := self.versions.experiment) else None
+
+    @property
+    def fatigue(self) -> float:
+        return float(self.versions.fatigue or USUAL_FATIGUE)
 
     @property
     def space(self) -> int:

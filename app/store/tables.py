@@ -187,6 +187,7 @@ lists = Table(
     *(Column(name, Text) for name in ("scenario", "experiment", "arm")),
     _flag("exported", False),
     _counter("first_place"),
+    Column("fatigue", Double),
     Column("item_keys", LargeBinary, nullable=False),  # int32
     Index("ix_lists_user_id", "user_id", "served_at"),
 )
@@ -205,12 +206,12 @@ experiments = Table(
     Column("result", JSON(none_as_null=True)),  # once it has ended
 )
 
-# Reports that are slow to work out; see results/keeping.py.
+# The fatigue that has been learned, and reports that are slow to work out.
 results = Table(
     "results",
     metadata,
     _key("name", Text),
-    Column("value", JSON, nullable=False),
+    Column("value", Text, nullable=False),  # JSON
     *(Column(name, BigInteger, nullable=False) for name in ("computed_at", "took")),
 )
 

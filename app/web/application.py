@@ -40,8 +40,11 @@ def create_app(
     add_error_handlers(app)
     app.add_middleware(Guard, keys=app.state.keys)
     app.add_middleware(TimeRequests)
+    schema = app.openapi()
+    # What is wrong with a body as a whole is said in one sentence.
+    fields = schema["components"]["schemas"]["HTTPValidationError"]["properties"]
+    fields["detail"] = {"anyOf": [fields["detail"], {"type": "string"}]}
     if api_keys:  # so that /docs offers to send the key
-        schema = app.openapi()
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"key": []}]
     return app

@@ -25,6 +25,7 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Text) for name in ("scenario", "experiment", "arm")),
         sa.Column("exported", sa.Boolean, nullable=False, server_default=sa.false()),
         sa.Column("first_place", sa.BigInteger, nullable=False, server_default="0"),
+        sa.Column("fatigue", sa.Double),
         sa.Column("item_keys", sa.LargeBinary, nullable=False),
         sa.Index("ix_lists_user_id", "user_id", "served_at"),
     )
@@ -36,7 +37,7 @@ def upgrade() -> None:
     op.create_table(
         "results",
         sa.Column("name", sa.Text, primary_key=True),
-        sa.Column("value", sa.JSON, nullable=False),
+        sa.Column("value", sa.Text, nullable=False),
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("computed_at", "took")),
     )
     experiments = op.create_table(

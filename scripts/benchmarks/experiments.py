@@ -75,5 +75,6 @@ def run(options: Namespace) -> None:
         for users in rng.integers(n_users, size=(TRIALS, 2 * ARM_SIZES[-1])):
             leaders.append(first_leaders(looks[:30], users, gains_of(looks[:30], users, rng)))
         days = [led["b"] for led in leaders if "b" in led]
-        found = f"{len(days)}; {np.median(days) if days else np.nan:.0f}; {sum('a' in led for led in leaders)}"
+        wrong = sum("a" in led for led in leaders)
+        found = f"{len(days)}; {np.median(days) if days else np.nan:.0f}; {wrong}"
         row(folder.name, len(looks), *false, found, f"{narrowing(looks[:28][-1]):.2f}×")

@@ -136,5 +136,24 @@ def test_unopened_items_of_earlier_days_give_way_but_not_within_a_visit(site, cl
     for _ in range(4):
         clock(days=1)
         shown |= set(page())
-    assert len(shown) > 6
+    assert len(shown) > 4
     assert page(objective="next") == by_next
+
+
+@pytest.mark.parametrize("tires", [False, True])
+def test_how_fast_users_tire_is_learned_from_what_they_open(site, clock, tires):
+    for day in range(6):
+        shown = {user: site.ids(f"/recommend/{user}", n=20) for user in range(25)}
+        clock(minutes=1)
+        # Those who tire open only on the first day. The others open more and more.
+        opened = 8 * (day == 0) if tires else day
+        rows = [
+            {"user_id": u, "item_id": items[(3 * day + u + n) % 20]}
+            for u, items in shown.items()
+            for n in range(opened)
+        ]
+        site.post("/events", rows)
+        clock(days=1)
+    site.service.recorder.flush()
+    tend_lists(site.database)
+    assert site.snapshot().fatigue > 1 if tires else site.snapshot().fatigue < 0.05

@@ -20,7 +20,7 @@ def trial(start_service):
 
 
 def arm_sizes(service):
-    return {arm["name"]: arm["users"] for arm in service.get("/experiment")["arms"]}
+    return {arm["name"]: arm["users"] for arm in service.get("/experiment")["arms"] if arm["users"]}
 
 
 @pytest.mark.parametrize("settings", [{"experiment": EXPERIMENT}, {}], ids=["named", "not named"])

@@ -104,6 +104,7 @@ def test_models_lists_and_one_persons_data(shell, service):
     listed = [row["item_id"] for row in shell.stored("recommendations") if row["user_id"] == "bob"]
     assert listed == service.ids("/recommend/bob")
     held = json.loads(shell.run("export", "--user", "bob"))
+    assert [row["exported"] for row in held.pop("lists")] == [True, False]
     assert {kind: len(rows) for kind, rows in held.items()} == {
         **{"users": 1, "merges": 0, "events": 0, "arrivals": 30, "models": 1, "recommendations": 10}
     }

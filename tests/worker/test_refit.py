@@ -16,7 +16,9 @@ from tests.samples import DAY, arrival, event, shop
 
 
 def model(service, user):
-    return service.get(f"/users/{user}")["model"]
+    """Without its forecasts, which move on with the present."""
+    fit = service.get(f"/users/{user}")["model"]
+    return fit and {name: fit[name] for name in fit if not name.endswith(("_days", "_from"))}
 
 
 def during_fits(monkeypatch, action):

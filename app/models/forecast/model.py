@@ -107,7 +107,9 @@ class _Cases(NamedTuple):
 
 
 def _cases(visits: Visits, until: int, clock: Clock, span: int) -> _Cases:
-    cuts = np.arange(until - span * times.DAY, visits.starts.min(initial=until), -WEEK * times.DAY)
+    # In a log's first week everyone looks like a newcomer.
+    first = visits.starts.min(initial=until) + WEEK * times.DAY
+    cuts = np.arange(until - span * times.DAY, first, -WEEK * times.DAY)
     open_days = clock.read(cuts + span * times.DAY) - clock.read(cuts)
     usable = (
         pair for pair in zip(cuts, open_days, strict=True) if pair[1] >= LEAST_OPEN_SHARE * span

@@ -14,8 +14,9 @@ from app.data.habits import HALF_LIVES, RECENT, Habits
 
 Kind = Literal["visits", "days", "chance"]
 
-COUNT_PRIOR, DAYS_PRIOR = 0.05, 7.0
+COUNT_PRIOR, DAYS_PRIOR, DOUBT_HALF_LIFE = 0.05, 4.0, 3.0
 LEVEL_RIDGE, RIDGE = 1.0, 15.0
+FEW_CASES = 2_000  # with fewer, one busy user's luck could bend the curves: the ridge is stronger
 N_TRAITS = 2 * len(HALF_LIVES) + 2
 # The traits whose products are features too: recent and all active days, age and silence.
 PAIRED = (RECENT, len(HALF_LIVES) - 1, N_TRAITS - 2, N_TRAITS - 1)
@@ -40,7 +41,10 @@ class Regression:
             return cls(kind)
         traits = _traits(habits)
         features, offsets = _features(traits), np.log(days * _plain_rates(habits, kind))
-        ridge, fitted = np.array([LEVEL_RIDGE] + [RIDGE] * (N_FEATURES - 1)), np.zeros(N_FEATURES)
+        ridge, fitted = (
+            np.array([LEVEL_RIDGE] + [RIDGE * (1 + FEW_CASES / len(habits))] * (N_FEATURES - 1)),
+            np.zeros(N_FEATURES),
+        )
         for _ in range(NEWTON_STEPS):
             means = _mean(kind, offsets + features @ fitted)
             variances = means * (1 - means) if kind == "chance" else means
@@ -61,10 +65,9 @@ def _mean(kind: Kind, logs: Floats) -> Floats:
 
 def _plain_rates(habits: Habits, kind: Kind) -> Floats:  # (users,) a day
     counts = habits.visits if kind == "visits" else habits.active_days
-    longest_span = HALF_LIVES[RECENT] / np.log(2)
-    return (counts[:, RECENT] + COUNT_PRIOR) / np.minimum(
-        habits.spans[:, RECENT] + DAYS_PRIOR, longest_span
-    )
+    # A newcomer's first days say little. This fades, or steady users would seem to speed up.
+    doubt = DAYS_PRIOR * 0.5 ** (habits.ages / DOUBT_HALF_LIFE)
+    return (counts[:, RECENT] + COUNT_PRIOR) / (habits.spans[:, RECENT] + doubt)
 
 
 def _traits(habits: Habits) -> Floats:  # (users, N_TRAITS) each of about unit size

@@ -14,10 +14,11 @@ from app.web.service import found, no_parameters, service_of
 
 router = APIRouter(tags=["experiments"], dependencies=[Depends(no_parameters)])
 EXPERIMENT = TypeAdapter(Experiment)
+# Its arms are alike, so that trying it out changes nobody's list.
 EXAMPLE = {
-    "name": "variety",
-    "arms": {"usual": {}, "varied": {"max_per": ["categories:3"]}},
-    "shares": {"usual": 0.9, "varied": 0.1},
+    "name": "rehearsal",
+    "arms": {"a": {}, "b": {}},
+    "shares": {"a": 0.9, "b": 0.1},
 }
 
 

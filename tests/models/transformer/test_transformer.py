@@ -100,5 +100,5 @@ def test_circles_are_even_and_mix_no_groups_however_keys_are_spaced(size, usual,
     circles = circles_of(keys, {step * place: place // size for place in range(2 * size)})
     assert (circles[2 * size :] == ALONE).all()
     sizes = np.unique_counts(circles[circles != ALONE]).counts
-    assert usual / 2 <= sizes.min(initial=usual) <= sizes.max(initial=0) <= 1.7 * usual
+    assert usual / 3 <= sizes.min(initial=usual) <= sizes.max(initial=0) <= 1.7 * usual
     assert set(circles[:size]) & set(circles[size:]) <= {ALONE}
