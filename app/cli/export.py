@@ -32,7 +32,7 @@ from app.store.users import user_ids_after
 PERSONAL = ("users", "merges", "events", "arrivals", "lists", "models", "recommendations")
 USERS_AT_ONCE = 200
 # Someone who has stayed away from the hits of the day needs more than those to come back.
-FOR_THE_DRIFTING = {"n": 5, "exclude_seen": True, "popularity_discount": 0.5}
+FOR_THE_DRIFTING = {"n": 5, "exclude_seen": True, "popularity_discount": 1}
 
 
 def run(

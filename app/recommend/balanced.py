@@ -17,7 +17,7 @@ from app.recommend.newcomers import NEWCOMERS_SHARE, make_room, newcomers
 from app.recommend.published import Published
 from app.recommend.signals import sink_already_served, sink_passed_over, sink_rejected_kinds
 
-KNOWN_ITEMS = 1_000
+HITS = 10
 
 
 @dataclass(frozen=True)
@@ -51,17 +51,15 @@ class Balancer:
                 return transformer.blended(context, scores), Transformer.NAME
         return scores, QuickModel.NAME
 
-    def discounted(self, chances: Floats, user: UserState, discount: float) -> Floats:
-        """Less a share of what a stranger's would be. That would leave a stranger nothing."""
-        return chances - discount * self._strangers if discount and len(user.history) else chances
+    def discounted(self, chances: Floats, discount: float) -> Floats:
+        """At 1, the biggest hits start level, and the user's own taste picks among them."""
+        return chances - discount * self._head_starts if discount else chances
 
     @cached_property
-    def _strangers(self) -> Floats:
+    def _head_starts(self) -> Floats:
+        """How far each item is ahead of the last of the hits, for a stranger."""
         chances, _ = self.chances(UserState())
-        # Below this, an item is too little known for its lift to be more than noise.
-        return chances.clip(
-            min=np.partition(chances, -(rank := min(KNOWN_ITEMS, len(chances))))[-rank]
-        )
+        return (chances - np.sort(chances)[-HITS:].min(initial=0)).clip(min=0)
 
     def balance(self, chances: Floats, user: UserState, left_out: Ints) -> Floats:
         """`left_out` are the items that none of this user's lists may hold."""

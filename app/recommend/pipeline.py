@@ -126,7 +126,7 @@ class Pipeline:
         else:
             scores = by_likeness(self._published, request.similar_to, is_filtered(request, user))
         if choice.objective == "balanced" and scores.next_model:
-            chances = balancer.discounted(scores.values, user, request.popularity_discount)
+            chances = balancer.discounted(scores.values, request.popularity_discount)
             scores = replace(scores, values=balancer.balance(chances, user, left_out))
         scores.values[left_out] = -np.inf
         return scores

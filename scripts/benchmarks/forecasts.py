@@ -68,8 +68,8 @@ def accuracy(name: str, visits: Visits) -> float | None:
     return ratio
 
 
-def emails(name: str, corpus: Corpus) -> None:
-    moment = split_time(corpus.log.visits, 0.8)
+def emails(name: str, corpus: Corpus, share: float) -> None:
+    moment = split_time(corpus.log.visits, share)
     fitted, later = Fitted.of(corpus.before(moment)), since(corpus.log.visits, moment)
     regulars = Regulars.of(
         fitted.corpus.log.visits, moment, fitted.published.models[Forecaster].clock
@@ -91,7 +91,7 @@ def emails(name: str, corpus: Corpus) -> None:
             if key in opened
         ]
         cells.append(f"{max(leads.values(), default=0)}; {len(leads)}; {sum(hits)} of {len(hits)}")
-    row(name, len(keys), *cells)
+    row(f"{name}, at {share:.0%}", len(keys), *cells)
 
 
 def run(options: Namespace) -> None:
@@ -102,5 +102,5 @@ def run(options: Namespace) -> None:
     found = "led by the commonest item; different leads; later opened one, of those who came back"
     header("log", "drifting users", f"with no discount: {found}", "as exported")
     for name, corpus in logs.items():
-        if len(corpus.catalogue) > 100:
-            emails(name, corpus)
+        for share in (0.8, 1) if name in ("movietweetings", "foursquare") else ():
+            emails(name, corpus, share)

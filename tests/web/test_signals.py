@@ -179,7 +179,7 @@ def test_importing_again_adds_the_ratings_and_they_survive_an_export(service, sh
     assert not service.work()
     shell.run("export", "events", str(tmp_path / "out.csv"))
     lines = (tmp_path / "out.csv").read_text().splitlines()
-    assert [line.rpartition(",")[2] for line in lines] == ["rating", "1.0", "4.5"]
+    assert [line.split(",")[7] for line in lines] == ["rating", "1.0", "4.5"]
 
 
 @on_sqlite
