@@ -55,7 +55,14 @@ def verdict_of(trial: Trial, measure: Measure, has_ended: bool = False) -> Verdi
     span = f"{gap.low / level:+.1%} to {gap.high / level:+.1%}"
     if gap.low > 0:
         return Verdict(best, f"{best} leads: it has {gain} than {rival} ({span}).")
-    found = f"No arm leads in {what}: {best} against {rival} is anywhere from {span}."
+    pair = f"{best} against {rival}"
+    if best == trial.names[0]:  # as in the table, where the others are compared with the first
+        first = max(means[best].value, level)
+        pair, span = (
+            f"{rival} against {best}",
+            f"{-gap.high / first:+.1%} to {-gap.low / first:+.1%}",
+        )
+    found = f"No arm leads in {what}: {pair} is anywhere from {span}."
     if has_ended:
         return Verdict(None, found)
     if gap.high < WORTH_FINDING * level:

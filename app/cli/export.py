@@ -118,7 +118,10 @@ def _chosen(
     service: Service, user: str | None, users: Path | None, drifting: int | None
 ) -> list[str] | None:
     if drifting:
-        return [row["user_id"] for row in user_list(service, "drifting", "", drifting, 0)["users"]]
+        found = user_list(service, "drifting", "", drifting, 0)
+        if "warnings" in found:
+            raise OperatorError(*found["warnings"])
+        return [row["user_id"] for row in found["users"]]
     if users:
         return read_user_ids(users)
     return None if user is None else [user]

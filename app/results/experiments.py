@@ -1,6 +1,8 @@
 """Starts, compares and ends experiments."""
 
 import logging
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -10,7 +12,7 @@ from sqlalchemy import Connection
 
 from app import times
 from app.analysis.experiments import Outcomes, Trial
-from app.analysis.verdict import Verdict, uneven_sizes, verdict_of
+from app.analysis.verdict import LEAST_USERS, Verdict, uneven_sizes, verdict_of
 from app.arrays import batches
 from app.data.clock import present
 from app.data.users import Assignments
@@ -56,9 +58,10 @@ def start(connection: Connection, experiment: Experiment, setting: str | None = 
     add_experiments(connection, [row | {"started_at": started_at}])
 
 
-def end(database: Database, row: AnyRow, **changes: Any) -> None:
+def end(database: Database, row: AnyRow, warnings: Sequence[str] = (), **changes: Any) -> None:
     """Its result is kept as it stands, since the next experiment deals its users anew."""
     result = _compare(database, row, has_ended=True)
+    result["warnings"] += warnings
     with database.write() as connection:
         lock_experiments(connection)
         if (running := running_experiment(connection)) and running.name == row.name:
@@ -72,6 +75,7 @@ def follow_setting(database: Database, wanted: Experiment | None) -> None:
     with database.read() as connection:
         running = running_experiment(connection)
     if running and running.setting not in (None, setting):
+        logger.warning("SYSTEM2_EXPERIMENT has changed, so the experiment %r ends", running.name)
         end(database, running, setting=None)
     if wanted is None:
         return
@@ -103,8 +107,15 @@ def current_result(database: Database) -> tuple[AnyRow | None, Result]:
     if row is None:
         return None, chosen
     result = result_of(database, row)
-    # A single arm that a caller has set apart is already among the experiment's.
-    return row, result | {"arms": result["arms"] + chosen["arms"] * (len(chosen["arms"]) > 1)}
+    if len(chosen["arms"]) < 2:  # a single arm that is set apart is already among the experiment's
+        return row, result
+    messages = result["verdict"]["message"], chosen["verdict"]["message"]
+    return row, result | {
+        "arms": result["arms"] + chosen["arms"],
+        "verdict": result["verdict"]
+        | {"message": " Among the arms that you chose: ".join(messages)},
+        "warnings": result["warnings"] + chosen["warnings"],
+    }
 
 
 def tend_experiments(database: Database) -> None:
@@ -133,37 +144,46 @@ def _compare(database: Database, row: AnyRow | None, has_ended: bool = False) ->
         until = present(newest_event(connection), times.now())
         outcomes = _outcomes(connection, assigned, until)
 
-    # In the setting's order, the arm to compare with would change with how it is written.
-    own = list(experiment.arms if experiment else {*assigned.arms})
-    own = own if row and not row.setting else sorted(own)
-    is_own = assigned.is_dealt if experiment else ~assigned.is_dealt
+    chosen = Counter(np.array(assigned.arms, object)[~assigned.is_dealt].tolist())
+    if row and experiment:
+        # In the setting's order, the arm to compare with would change with how it is written.
+        own = sorted(experiment.arms) if row.setting else list(experiment.arms)
+        beside = list(chosen) if len(chosen) == 1 else []
+        is_own = assigned.is_dealt
+    else:
+        own, beside = _without_strays(chosen)
+        is_own = ~assigned.is_dealt
     is_own = is_own & np.isin(np.array(assigned.arms, object), own)
-    apart = {
-        arm for arm, is_dealt in zip(assigned.arms, assigned.is_dealt, strict=True) if not is_dealt
-    }
-
-    def trial_of(names: list[str], members: Any, places: list[int]) -> Trial:
-        return Trial(names, np.array(places, np.int64)[members], outcomes.take(members))
-
-    places = [
-        own.index(arm) if mine else len(own)
-        for arm, mine in zip(assigned.arms, is_own, strict=True)
-    ]
-    trial = shown = trial_of(own, is_own, places)
-    if experiment and len(apart) == 1:
-        shown = trial_of([*own, *apart], is_own | ~assigned.is_dealt, places)
-    verdict = verdict_of(trial, experiment.measure if experiment else "active_days", has_ended)
-    warnings = (
-        uneven_sizes(trial, [experiment.even_or_given_shares[arm] for arm in own])
-        if experiment
-        else []
+    is_beside = ~assigned.is_dealt & np.isin(np.array(assigned.arms, object), beside)
+    places = np.array(
+        [
+            own.index(arm) if mine else len(own) + beside.index(arm) if near else -1
+            for arm, mine, near in zip(assigned.arms, is_own, is_beside, strict=True)
+        ],
+        np.int64,
     )
+    trial = Trial(own, places[is_own], outcomes.take(is_own))
+    shown = Trial(own + beside, places[places >= 0], outcomes.take(places >= 0))
+    verdict = verdict_of(trial, experiment.measure if experiment else "active_days", has_ended)
+    warnings = []
+    if experiment:
+        warnings = uneven_sizes(trial, [experiment.even_or_given_shares[arm] for arm in own])
+    elif beside:
+        warnings = [
+            f"The verdict leaves out arms of under {LEAST_USERS} users: {', '.join(beside)}."
+        ]
     return {
         "until": times.to_text(until),
         "arms": [asdict(arm) for arm in shown.arms()],
         "verdict": asdict(verdict),
         "warnings": warnings,
     }
+
+
+def _without_strays(sizes: Counter[str]) -> tuple[list[str], list[str]]:
+    """The arms to compare, and the rest. One misspelt name must not hold up the verdict."""
+    large = sorted(arm for arm, size in sizes.items() if size >= LEAST_USERS)
+    return (large, sorted(sizes.keys() - large)) if len(large) > 1 else (sorted(sizes), [])
 
 
 def _outcomes(connection: Connection, assigned: Assignments, until: int) -> Outcomes:

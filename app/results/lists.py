@@ -26,16 +26,26 @@ from app.store.settings import stored_recipe
 FATIGUE_SAMPLE = 3_000  # lists, whose users' records it is learned from
 
 
-def list_report(database: Database, days: int) -> dict[str, Any]:
+def list_report(database: Database, days: int, scenario: str | None = None) -> dict[str, Any]:
     recent = latest(database, "lists", partial(_of_kept_lists, database))
     since = (times.now() // times.DAY + 1 - days) * times.DAY
     with database.read() as connection:
         past = past_report_rows(connection, since)
     closed_days, first_day = {row["day"] for row in past}, times.to_text(since)[:10]
-    rows = (
+    rows = past + [
         row for row in recent["rows"] if row["day"] >= first_day and row["day"] not in closed_days
+    ]
+    rows = [row for row in rows if scenario in (None, row["scenario"])]
+    rows.sort(key=lambda row: row["day"])
+    return {"until": recent["until"], "totals": totals_of(rows), "rows": rows}
+
+
+def totals_of(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Exported lists are left out, since many of them are never sent."""
+    lists, opened = (
+        sum(r[name] for r in rows if not r["exported"]) for name in ("lists", "opened")
     )
-    return {"until": recent["until"], "rows": sorted([*past, *rows], key=lambda row: row["day"])}
+    return {"lists": lists, "opened": opened, "open_rate": opened / lists if lists else None}
 
 
 def _of_kept_lists(database: Database, before: int | None = None) -> dict[str, Any]:

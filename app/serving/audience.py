@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from app import times
 from app.analysis.drifting import Regulars
 from app.models.forecast.model import WEEK, Forecaster
-from app.serving.replies import UserList, UserRow, moment
+from app.serving.replies import UserList, UserRow, moment, warned
 from app.serving.service import Service
 from app.store.database import AnyRow
 from app.store.generations import load_artefact
@@ -21,6 +21,9 @@ from app.store.users import users_by_key
 
 UserOrder = Literal["drifting", "active", "latest"]
 CHECKED_AT_ONCE = 1_000
+NOT_FITTED = (
+    "Nobody's habit is known until the first fit. Start the worker, or run `system2 refit`."
+)
 
 
 def user_list(service: Service, order: UserOrder, search: str, n: int, offset: int) -> UserList:
@@ -31,7 +34,8 @@ def user_list(service: Service, order: UserOrder, search: str, n: int, offset: i
             return {"as_of": times.to_text(present), "total": total, "users": list(map(_row, rows))}
         drifting = _Drifting(snapshot, connection, present, search)
         page = list(islice(drifting, offset, offset + n))
-        return {"as_of": times.to_text(present), "total": drifting.total, "users": page}
+        reply = UserList(as_of=times.to_text(present), total=drifting.total, users=page)
+        return warned(reply, [] if snapshot.generation else [NOT_FITTED])
 
 
 def _row(user: AnyRow) -> UserRow:

@@ -37,7 +37,9 @@ def end_experiment(service: Service, name: str) -> Comparison | None:
     with service.database.read() as connection:
         row = read_experiment(connection, name)
     if row and row.ended_at is None:
-        experiments.end(service.database, row)
+        experiments.end(
+            service.database, row, _faulty_arms(service, experiments.experiment_of(row))
+        )
     return one_experiment(service, name)
 
 
@@ -59,8 +61,10 @@ def comparison(service: Service) -> Comparison:
 
 def _reply(service: Service, row: AnyRow | None, result: dict[str, Any]) -> Comparison:
     experiment = experiments.experiment_of(row) if row else None
-    alike = _alike_arms(service, experiment) if experiment and row and row.ended_at is None else []
-    warnings, verdict = result["warnings"] + alike, result["verdict"]
+    faults = (
+        _faulty_arms(service, experiment) if experiment and row and row.ended_at is None else []
+    )
+    warnings, verdict = result["warnings"] + faults, result["verdict"]
     reply: Comparison = {
         "name": experiment.name if experiment else None,
         "measure": experiment.measure if experiment else "active_days",
@@ -76,7 +80,7 @@ def _reply(service: Service, row: AnyRow | None, result: dict[str, Any]) -> Comp
     return warned(reply, warnings)
 
 
-def _alike_arms(service: Service, experiment: Experiment) -> list[str]:
+def _faulty_arms(service: Service, experiment: Experiment) -> list[str]:
     """Different parameters may give the same lists, as utility and engagement do on taste."""
     with service.database.read() as connection:
         user_ids = latest_users(connection, USERS_COMPARED)
@@ -91,6 +95,8 @@ def _alike_arms(service: Service, experiment: Experiment) -> list[str]:
             ]
         except InvalidParameter as error:
             return [f"The arm {name} can serve no list: {error}"]
+    if 0 < len(empty := [name for name in made if not any(made[name])]) < len(made):
+        return [f"The arm {name} serves empty lists: check its parameters." for name in empty]
     return [
         f"The arms {one} and {other} serve identical lists, so they can differ only by chance."
         for one, other in combinations(experiment.arms, 2)

@@ -120,7 +120,7 @@ class UserRow(TypedDict):
     usual_days_a_week: NotRequired[float]
 
 
-class UserList(TypedDict):
+class UserList(Warned):
     as_of: Moment
     total: int
     users: list[UserRow]
@@ -144,8 +144,15 @@ class ListReportRow(TypedDict):
     back_within_7_days: float | None
 
 
+class ListTotals(TypedDict):
+    lists: int
+    opened: int
+    open_rate: float | None
+
+
 class ListReport(TypedDict):
     until: Moment
+    totals: ListTotals
     rows: list[ListReportRow]
 
 

@@ -86,6 +86,7 @@ class UsersParameters(SearchParameters):
 
 class ListReportParameters(Parameters):
     days: int = Field(90, ge=1, le=10_000, description="Up to today, in UTC.")
+    scenario: Id | None = Field(None, description="Only this one's rows.")
 
 
 class CatalogueParameters(ReportParameters):

@@ -251,3 +251,32 @@ def test_a_slow_comparison_is_kept_and_renewed_but_never_vanishes(service, monke
         assert service.get("/experiment")["arms"][0]["users"] == 1
     experiments.tend_experiments(service.database)
     assert service.get("/experiment")["arms"][0]["users"] == 2
+
+
+def test_a_stray_arm_or_another_experiment_does_not_hide_the_verdict_on_callers_arms(service):
+    users = [(f"{arm}{n}", arm) for arm in ("ours", "theirs") for n in range(40)] + [("x", "Ours")]
+    service.post("/users", [{"user_id": u, "arm": arm, "assigned_at": START} for u, arm in users])
+    service.post(
+        "/events",
+        [event(f"theirs{n}", 1, day * DAY) for n in range(40) for day in range(1, 10 + n % 5)],
+    )
+    result = service.get("/experiment")
+    assert result["verdict"]["leader"] == "theirs"
+    assert result["warnings"] == ["The verdict leaves out arms of under 30 users: Ours."]
+    assert [arm["users"] for arm in result["arms"]] == [40, 40, 1]
+    service.post("/experiments", {"name": "v", "arms": {"a": {}, "b": {"n": 3}}})
+    assert "that you chose: theirs leads" in service.get("/experiment")["verdict"]["message"]
+
+
+@pytest.mark.parametrize(("arm", "fault"), [({}, "identical"), ({"category": "typo"}, "empty")])
+def test_a_faulty_arm_is_named_also_after_the_end(service, arm, fault):
+    shop(service)
+    [warning] = service.post("/experiments", {"name": "x", "arms": {"a": {}, "b": arm}})["warnings"]
+    assert f"{fault} lists" in warning
+    assert service.post("/experiments/x/end", None)["warnings"] == [warning]
+
+
+def test_with_no_leader_the_others_are_still_set_against_the_first():
+    look = next(daily_looks(np.random.default_rng(0), 400, gain=-0.1))
+    assert look.arms()[1].differences["active_days"].value < 0
+    assert "b against a is anywhere" in verdict_of(look, "active_days").message

@@ -20,7 +20,7 @@ def report_lists(
     """What the lists earned, by day, scenario and arm."""
     service = service_of(request)
     service.recorder.try_flush()
-    return list_report(service.database, query.days)
+    return list_report(service.database, query.days, query.scenario)
 
 
 @router.get("/report/{subject}")
