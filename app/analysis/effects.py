@@ -21,7 +21,7 @@ class ItemEffects:
 
     def verdict(self, row: int) -> str:
         lead, error = self.values[row, 2], self.errors[row, 2]
-        return "unclear" if abs(lead) <= Z * error else "lasting" if lead > 0 else "fleeting"
+        return "lasting" if lead > Z * error else "fleeting" if lead < -Z * error else "unclear"
 
 
 def why_not(estimator: Estimator | None) -> str | None:

@@ -10,7 +10,7 @@ from app.data.artefacts import Artefact
 from app.data.visits import Visits
 from app.models.forecast.model import WEEK
 
-TRAFFIC_DAYS = 90
+SHOWN_DAYS, FEW_VISITS, FEW_SHARE = 90, 200, 0.02
 WEEKDAY_PRIOR = 30  # visits, so that a small log shows no rhythm by chance
 
 
@@ -22,15 +22,26 @@ class Figures(Artefact):
     traffic: Ints  # (days, 2) visits and active users, up to then
     forecast: Floats  # (days, 2) the same from then on; no days if there are no users
 
+    def days_to_show(self) -> range:
+        """Places in `traffic`. A few live events after an old log must not hide all of it."""
+        visits = self.traffic[:, 0]
+        if not visits.any():
+            return range(0)
+        in_window = np.convolve(visits, np.ones(SHOWN_DAYS, int))[: len(visits)]
+        is_busy = in_window >= min(FEW_VISITS, FEW_SHARE * in_window.max())
+        end = np.flatnonzero(is_busy & (visits > 0))[-1] + 1
+        end = len(visits) if len(visits) - end < WEEK else end
+        start = max(end - SHOWN_DAYS, 0)
+        return range(start + int(np.argmax(visits[start:end] > 0)), end)
+
 
 def daily_traffic(visits: Visits, until: int) -> Ints:  # (days, 2)
     """Visits and active users in each 24 hours before the moment, oldest first."""
     ages = (until - visits.starts) // times.DAY
-    recent = (ages >= 0) & (ages < TRAFFIC_DAYS)
-    n_days = min(int(ages.max(initial=-1)) + 1, TRAFFIC_DAYS)
-    user_days = owners_of(visits.offsets)[recent] * TRAFFIC_DAYS + ages[recent]
-    n_visits = np.bincount(user_days % TRAFFIC_DAYS, minlength=n_days)
-    n_users = np.bincount(distinct(user_days) % TRAFFIC_DAYS, minlength=n_days)
+    n_days = max(int(ages.max(initial=-1)) + 1, 0)
+    user_days = (owners_of(visits.offsets) * n_days + ages)[ages >= 0]
+    n_visits = np.bincount(user_days % max(n_days, 1), minlength=n_days)
+    n_users = np.bincount(distinct(user_days) % max(n_days, 1), minlength=n_days)
     return np.column_stack([n_visits, n_users])[::-1]
 
 

@@ -31,6 +31,7 @@ class Estimate:
         return Estimate(difference, difference - below, difference + above)
 
     def __format__(self, spec: str) -> str:
+        spec = spec.replace(".", "z.")  # no minus before a zero
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 

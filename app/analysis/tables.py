@@ -32,6 +32,6 @@ def arms_table(arms: Sequence[Mapping[str, Any]]) -> Table:
 
     rows = [[arm["name"], show(arm["users"]), *cells(arm["measures"], "")] for arm in arms]
     for arm in (arm for arm in arms if arm["against"]):
-        rows.append([f"{arm['name']} less {arm['against']}", "", *cells(arm["differences"], "+")])
+        rows.append([f"{arm['name']} minus {arm['against']}", "", *cells(arm["differences"], "+")])
     measures = ["days active", "visits a user a day", "back within 7 days", "back within 28 days"]
     return Table(["arm", "users", *measures], rows)

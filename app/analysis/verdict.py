@@ -52,7 +52,7 @@ def verdict_of(trial: Trial, measure: Measure, has_ended: bool = False) -> Verdi
     rival = min(gaps, key=lambda name: gaps[name].low)
     gap, level = gaps[rival], max(means[rival].value, 0.01 * totals.sum() / amounts.sum())
     gain = f"{gap.value / level:.1%} more {what}"
-    span = f"{gap.low / level:+.1%} to {gap.high / level:+.1%}"
+    span = f"{gap.low / level:+z.1%} to {gap.high / level:+z.1%}"
     if gap.low > 0:
         return Verdict(best, f"{best} leads: it has {gain} than {rival} ({span}).")
     pair = f"{best} against {rival}"
@@ -60,7 +60,7 @@ def verdict_of(trial: Trial, measure: Measure, has_ended: bool = False) -> Verdi
         first = max(means[best].value, level)
         pair, span = (
             f"{rival} against {best}",
-            f"{-gap.high / first:+.1%} to {-gap.low / first:+.1%}",
+            f"{-gap.high / first:+z.1%} to {-gap.low / first:+z.1%}",
         )
     found = f"No arm leads in {what}: {pair} is anywhere from {span}."
     if has_ended:

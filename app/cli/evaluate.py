@@ -16,6 +16,8 @@ from app.store.corpus import read_corpus
 from app.store.fits import active_users
 from app.store.generations import load_artefact
 from app.store.snapshot import read_catalogue, read_versions
+from app.web.dashboard import plots
+from app.web.dashboard.charts import Chart
 from app.web.dashboard.render import render
 
 
@@ -48,7 +50,7 @@ def run(as_json: bool, html: Path | None) -> None:
         with replacing(html) as file:
             file.write(
                 render(
-                    "evaluation", verdict=verdict, tables=tables, plots=_plots(evaluation)
+                    "evaluation", verdict=verdict, tables=tables, charts=_charts(evaluation)
                 ).encode()
             )
     if as_json:
@@ -57,19 +59,10 @@ def run(as_json: bool, html: Path | None) -> None:
         print(*verdict, *(f"\n{title}\n{table}" for title, table in tables.items()), sep="\n")
 
 
-def _plots(evaluation: Evaluation) -> dict[str, dict[str, str]]:
-    from app.web.dashboard import plots
-
-    drawn = {}
-    if returns := evaluation.returns:
-        drawn[wording.RETURNS] = {
-            "Time-rescaling plot": plots.rescaling(returns.rescaled_quantiles)
-        }
-        if returns.by_forecast:
-            drawn[wording.RETURNS]["Forecast against actual"] = plots.forecast_against_actual(
-                returns.by_forecast
-            )
-    if lists := evaluation.lists:
-        rates = {name: score.hit_rate for name, score in lists.scores.items() if score.hit_rate}
-        drawn[wording.LISTS] = {"Hits by objective": plots.hit_rates(rates)}
-    return drawn
+def _charts(evaluation: Evaluation) -> dict[str, list[Chart]]:
+    if (returns := evaluation.returns) is None:
+        return {}
+    charts = [plots.rescaling(returns.rescaled_quantiles)]
+    if returns.by_forecast:
+        charts.append(plots.forecast_against_actual(returns.by_forecast))
+    return {wording.RETURNS: charts}

@@ -1,7 +1,7 @@
 """Dataclasses of arrays as bytes, which load without running any code."""
 
 import io
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +12,8 @@ class Artefact:
     """A dataclass of arrays, numbers, text and dataclasses of the same.
 
     Its field names are its stored format. Raise FORMAT when they or their meaning change: what is
-    stored under another number is passed over, and made again from the log.
+    stored under another number is passed over, and made again from the log. A field with a default
+    may be added without that.
     """
 
     NAME: ClassVar[str]
@@ -44,4 +45,5 @@ def _flatten(value: Any, path: str) -> dict[str, NDArray[Any]]:
 def _unflatten(kind: Any, arrays: dict[str, NDArray[Any]], path: str) -> Any:
     if not (isinstance(kind, type) and is_dataclass(kind)):
         return arrays[path].item() if arrays[path].ndim == 0 else arrays[path]
-    return kind(**{f.name: _unflatten(f.type, arrays, f"{path}.{f.name}") for f in fields(kind)})
+    stored = (f for f in fields(kind) if f.default is MISSING or f"{path}.{f.name}" in arrays)
+    return kind(**{f.name: _unflatten(f.type, arrays, f"{path}.{f.name}") for f in stored})

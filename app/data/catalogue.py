@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,9 @@ _BLANKS = {
     "published_at": UNSET,
     "expires_at": NEVER,
 }
+Standing = Literal[
+    "listed", "deleted", "hidden", "expired", "unpublished", "unposted", "only_shown"
+]
 COLUMNS = ("key", "item_id", "title", "categories", "attributes", *_BLANKS)
 
 
@@ -116,7 +119,7 @@ class Catalogue:
     def is_described(self) -> Bools:
         return self.vectors.supplied.is_given | self.terms.has_any(len(self))
 
-    @property
+    @cached_property
     def _is_used(self) -> Bools:
         """Impressions may have been given a weight since, and then the models know openings."""
         is_used = ~self.shown_only
@@ -146,6 +149,24 @@ class Catalogue:
         )
         self._last_availability[:] = [availability]
         return availability
+
+    def standing(self, key: int, now: int) -> Standing:
+        """Whether lists may hold an item, or the first reason why not."""
+        reasons: dict[Standing, bool] = {
+            "deleted": self.deleted[key],
+            "hidden": not self.available[key],
+            "expired": self.expires_at[key] <= now,
+            "unpublished": self.published_at[key] > now,
+            "unposted": self.curated and not self.posted[key],
+            "only_shown": not self.curated and not self._is_used[key],
+        }
+        return next((reason for reason, holds in reasons.items() if holds), "listed")
+
+    def categories_of(self, keys: Ints) -> dict[int, list[str]]:
+        categories: dict[int, list[str]] = {key: [] for key in keys.tolist()}
+        for key, code in self.labels[np.isin(self.labels[:, 0], keys)].tolist():
+            categories[key].append(self.category_names[code])
+        return categories
 
     def in_categories(self, categories: Sequence[str]) -> Bools:
         """Whether each item is in any of them."""

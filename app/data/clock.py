@@ -141,5 +141,5 @@ def _shape(counts: Ints, exposure: Floats) -> Floats:  # both (cycles, bins)
 
 
 def present(newest_event: int, now: int) -> int:
-    """The moment that models count from."""
-    return now if now - newest_event < LIVE_FOR else newest_event
+    """The moment that models count from. With no event, `newest_event` is 0."""
+    return now if newest_event == 0 or now - newest_event < LIVE_FOR else newest_event

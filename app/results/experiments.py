@@ -18,7 +18,7 @@ from app.data.clock import present
 from app.data.users import Assignments
 from app.errors import Conflict
 from app.recommend.arms import Experiment
-from app.results.keeping import latest, renew_if_slow
+from app.results.keeping import latest, renew
 from app.store.assignments import first_assigned_at, read_assignments
 from app.store.corpus import SHARD_ROWS
 from app.store.database import AnyRow, Database
@@ -92,11 +92,11 @@ def follow_setting(database: Database, wanted: Experiment | None) -> None:
             logger.warning("SYSTEM2_EXPERIMENT is not followed: %s", conflict)
 
 
-def result_of(database: Database, row: AnyRow | None) -> Result:
+def result_of(database: Database, row: AnyRow | None, for_page: bool = False) -> Result:
     """With no experiment, that of the arms which callers chose."""
     if row and row.result:
         return row.result
-    return latest(database, _result_name(row), partial(_compare, database, row))
+    return latest(database, _result_name(row), partial(_compare, database, row), for_page)
 
 
 def current_result(database: Database) -> tuple[AnyRow | None, Result]:
@@ -122,7 +122,7 @@ def tend_experiments(database: Database) -> None:
     with database.read() as connection:
         running = running_experiment(connection)
     for row in [None, running] if running else [None]:
-        renew_if_slow(database, _result_name(row), partial(_compare, database, row))
+        renew(database, _result_name(row), partial(_compare, database, row))
 
 
 def _result_name(row: AnyRow | None) -> str:

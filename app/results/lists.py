@@ -9,7 +9,7 @@ from app import times
 from app.analysis.earnings import Earnings
 from app.analysis.fatigue import learn_fatigue
 from app.data.served import KEPT_FOR
-from app.results.keeping import latest, renew_if_slow
+from app.results.keeping import latest, renew
 from app.store.database import WRITERS_TURN_SECONDS, Database
 from app.store.items import listable_count
 from app.store.outcomes import outcomes_naming, outcomes_of_users
@@ -26,8 +26,10 @@ from app.store.settings import stored_recipe
 FATIGUE_SAMPLE = 3_000  # lists, whose users' records it is learned from
 
 
-def list_report(database: Database, days: int, scenario: str | None = None) -> dict[str, Any]:
-    recent = latest(database, "lists", partial(_of_kept_lists, database))
+def list_report(
+    database: Database, days: int, scenario: str | None = None, for_page: bool = False
+) -> dict[str, Any]:
+    recent = latest(database, "lists", partial(_of_kept_lists, database), for_page)
     since = (times.now() // times.DAY + 1 - days) * times.DAY
     with database.read() as connection:
         past = past_report_rows(connection, since)
@@ -64,7 +66,7 @@ def _of_kept_lists(database: Database, before: int | None = None) -> dict[str, A
 
 def tend_lists(database: Database) -> None:
     close_days(database, times.now() - KEPT_FOR + times.DAY)
-    renew_if_slow(database, "lists", partial(_of_kept_lists, database))
+    renew(database, "lists", partial(_of_kept_lists, database))
     _relearn_fatigue(database)
 
 

@@ -43,16 +43,28 @@ def end_experiment(service: Service, name: str) -> Comparison | None:
     return one_experiment(service, name)
 
 
-def one_experiment(service: Service, name: str) -> Comparison | None:
+def one_experiment(service: Service, name: str, for_page: bool = False) -> Comparison | None:
     with service.database.read() as connection:
         row = read_experiment(connection, name)
-    return _reply(service, row, experiments.result_of(service.database, row)) if row else None
+    return (
+        _reply(service, row, experiments.result_of(service.database, row, for_page))
+        if row
+        else None
+    )
 
 
-def all_experiments(service: Service) -> list[Comparison]:
+def all_experiments(service: Service, for_page: bool = False) -> list[Comparison]:
     with service.database.read() as connection:
         rows = read_experiments(connection)
-    return [_reply(service, row, experiments.result_of(service.database, row)) for row in rows]
+    return [
+        _reply(service, row, experiments.result_of(service.database, row, for_page)) for row in rows
+    ]
+
+
+def callers_arms(service: Service) -> Comparison | None:
+    """For a page. None unless there are arms to compare."""
+    result = experiments.result_of(service.database, None, for_page=True)
+    return _reply(service, None, result) if len(result["arms"]) > 1 else None
 
 
 def comparison(service: Service) -> Comparison:

@@ -1,5 +1,6 @@
 """One user, one item, or one user's sessions, as they stand."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -82,6 +83,18 @@ def user_record(service: Service, user_id: str) -> UserRecord | None:
     returns = snapshot.models.get(ReturnsModel)
     model = UserModel.from_bytes(row.model, returns.dimensions) if returns and row.model else None
     return UserRecord(snapshot=snapshot, row=row, visits=log.visits, model=model, present=present)
+
+
+def latest_categories(service: Service, user_id: str, n: int) -> tuple[Counter[str], int]:
+    """Those of the last items that the user opened, and how many items that was."""
+    with service.reading() as (snapshot, connection):
+        _, rows = standing_users(connection, [user_id], snapshot.versions.generation)
+        histories = service.histories.read(
+            connection, [*rows.values()], snapshot.recipe.visit_rules
+        )
+    keys = [key for history in histories.values() for key in history.openings.items[-n:].tolist()]
+    categories = snapshot.catalogue.categories_of(np.array(keys, np.int64))
+    return Counter(name for key in keys for name in categories[key]), len(keys)
 
 
 def model_replies(service: Service, user_ids: Sequence[str]) -> dict[str, ModelReply]:

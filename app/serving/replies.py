@@ -223,6 +223,7 @@ class RankerReply(TypedDict):
     hits_at_10: float
     best_rival: str
     rival_hits_at_10: float
+    trending_hits_at_10: float | None
     serves_rival: bool
 
 

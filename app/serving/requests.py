@@ -19,6 +19,7 @@ class Asked:
     place: tuple[str | int, ...] = ("query",)  # where they stand, for an error to name
     arm: str | None = None  # to preview this one, whatever the user's
     base: Layer | None = None  # parameters that everything else wins over
+    draft: Layer | None = None  # to preview in place of the scenario that they name
 
 
 class Requests:
@@ -48,7 +49,9 @@ class Requests:
         if "scenario" not in layer:
             return []
         place, has_source = self._asked.place, "similar_to" in self._asked.parameters
-        stored = scenario_layer(self._connection, layer["scenario"], *place)
+        stored = self._asked.draft
+        if stored is None or layer["scenario"] != self._asked.parameters["scenario"]:
+            stored = scenario_layer(self._connection, layer["scenario"], *place)
         check_names(stored, None, has_source, *place, "scenario")
         return [stored]
 

@@ -23,6 +23,7 @@ from app.recommend.defaults import ListDefaults
 from app.serving.appender import Appender
 from app.serving.histories import HistoryCache
 from app.serving.recorder import Recorder
+from app.serving.titles import TitleIndex
 from app.store.database import Database
 from app.store.ingest import record_arrivals, record_events
 from app.store.log import newest_users, read_log
@@ -40,6 +41,7 @@ class Service:
         self.events = Appender(database, record_events)
         self.arrivals = Appender(database, record_arrivals)
         self.histories, self.recorder = HistoryCache(), Recorder(database)
+        self.titles = TitleIndex()
         self._newest_event = (0.0, 0)  # until when it is trusted, and its time
         self.known_attributes: Known = {}
         # More threads only fight over Python's lock, unless there is a network to wait for.
@@ -66,7 +68,11 @@ class Service:
     ) -> Snapshot:
         with self._refreshing:
             if versions.is_behind(seen_before.versions):  # the database went back, as in a failover
-                self._snapshot, self.histories = Snapshot(), HistoryCache()
+                self._snapshot, self.histories, self.titles = (
+                    Snapshot(),
+                    HistoryCache(),
+                    TitleIndex(),
+                )
             # A request that began later may have been here first.
             if not versions.is_behind(self._snapshot.versions):
                 self._snapshot = refreshed(self._snapshot, connection, versions)

@@ -1,5 +1,7 @@
 """The whole service, as it stands."""
 
+from math import isnan
+
 from sqlalchemy import Connection
 
 from app import times
@@ -71,6 +73,7 @@ def _ranker(ranker: Ranker | None) -> RankerReply | None:
         "hits_at_10": ranker.check.hits,
         "best_rival": ranker.check.best_rival,
         "rival_hits_at_10": ranker.check.rival_hits,
+        "trending_hits_at_10": None if isnan(trending := ranker.check.trending_hits) else trending,
         "serves_rival": ranker.check.has_lost,
     }
 

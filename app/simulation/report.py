@@ -41,7 +41,7 @@ def describe(findings: Findings) -> str:
 
 
 def plot(findings: Findings, file: Path) -> None:
-    from matplotlib.figure import Figure  # slow to import, and the demo draws nothing
+    from matplotlib.figure import Figure  # slow to import
 
     figure = Figure(figsize=(10, 4), layout="constrained")
     recovery, lists = figure.subplots(1, 2)

@@ -35,6 +35,7 @@ class World:
     # Given users and times, the item that takes the place of each one's own pick, or -1.
     distraction: Callable[[Ints, Floats, np.random.Generator], Ints] | None = None
     groups: Ints | None = None  # (users,)
+    item_topics: Ints | None = None
 
     def utility(self, users: Ints, contents: Floats) -> Floats:
         """The true utility strength of each of these visits, from 0 to 1/2."""
@@ -100,7 +101,7 @@ def make_world(name: str, n_users: int, n_items: int, rng: np.random.Generator) 
     attraction = 6 * impulse if name == "opposed" else 3 * (impulse + utility)
     models = ReturnModels(rates[:, 0], rates[:, 1:], levels, effects)
     if name != "drift":
-        return World(items, tastes, attraction, models)
+        return World(items, tastes, attraction, models, item_topics=item_topics)
     interests = rng.choice(item_topics, (n_users, 120))  # by month, repeating after ten years
 
     def passing_interest(users: Ints, days: Floats, rng: np.random.Generator) -> Ints:

@@ -228,6 +228,11 @@ def items_since(connection: Connection, version: int, names: Sequence[str]) -> d
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}
 
 
+def titles_since(connection: Connection, version: int) -> Sequence[AnyRow]:
+    query = select(*items.c["key", "version", "item_id", "title"])
+    return connection.execute(query.where(items.c.version > version)).all()
+
+
 def vectors_since(connection: Connection, version: int) -> dict[int, bytes | None]:
     """Of the items changed after a catalogue version, by key."""
     query = select(items.c.key, items.c.vector).where(items.c.version > version)

@@ -9,7 +9,7 @@ from app.store.database import UNAVAILABLE, Database, cause
 from app.store.dialect import lock_for_migration
 from app.store.postgresql import USE_UTF8, narrow_encoding
 
-HEAD = "0006"
+HEAD = "0007"
 VERSION_TABLE = "system2_version"
 
 _PACKAGE = Path(__file__).parents[1]

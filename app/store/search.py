@@ -1,38 +1,30 @@
-"""Finds users and items by a part of their id or title."""
+"""Finds users by a part of their id."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 from sqlalchemy import ColumnElement, Connection, func, or_, select, true
 
-from app.arrays import Ints
 from app.store.database import AnyRow
-from app.store.tables import items, users
+from app.store.tables import users
 
 
-def _holds(text: str, *columns: ColumnElement[Any]) -> ColumnElement[bool]:
+def _holds(text: str) -> ColumnElement[bool]:
     if not (text := text.strip()):
         return true()
     # SQL folds case for ASCII only, so the usual spellings of other scripts are tried as well.
     spellings = {text} if text.isascii() else {text, text.lower(), text.capitalize(), text.upper()}
-    return or_(*(column.icontains(one, autoescape=True) for column in columns for one in spellings))
-
-
-def search_items(connection: Connection, text: str) -> Ints:
-    found = select(items.c.key).where(_holds(text, items.c.title, items.c.item_id))
-    return np.array(connection.scalars(found).all(), np.int64)
+    return or_(*(users.c.user_id.icontains(one, autoescape=True) for one in spellings))
 
 
 def matching_user_keys(connection: Connection, text: str) -> Sequence[int]:
-    return connection.scalars(select(users.c.key).where(_holds(text, users.c.user_id))).all()
+    return connection.scalars(select(users.c.key).where(_holds(text))).all()
 
 
 def find_users(
     connection: Connection, text: str, by_events: bool, n: int, offset: int
 ) -> tuple[Sequence[AnyRow], int]:
     """A page of those with the most events or else the latest, and how many there are."""
-    found = _holds(text, users.c.user_id)
+    found = _holds(text)
     order = (users.c.events if by_events else users.c.last_event_at).desc().nulls_last()
     page = (
         select(*users.c["user_id", "events", "last_event_at"])

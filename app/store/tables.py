@@ -215,6 +215,10 @@ results = Table(
     *(Column(name, BigInteger, nullable=False) for name in ("computed_at", "took")),
 )
 
+sign_ins = Table(
+    "sign_ins", metadata, _key("digest", Text), Column("expires_at", BigInteger, nullable=False)
+)
+
 # Hashes of erased users and rows, so that no retry or import can bring them back. See marks.py.
 erasures = Table(
     "erasures",

@@ -6,22 +6,18 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.web.dashboard.render import page
+from app.web.dashboard.failures import is_page
 from app.web.keys import Keys
-from app.web.service import BY_WRITE_KEY
-from app.web.signin import COOKIE, is_session
+from app.web.service import BY_API_KEY, BY_WRITE_KEY
 
 DOCS_FILES, TRACKING = "/docs-files", "/v1/"
 OPEN_PATHS = frozenset(
-    {"/healthz", "/readyz", "/docs", "/openapi.json", "/dashboard/sign-in", "/dashboard/sign-out"}
+    {"/healthz", "/readyz", "/docs", "/openapi.json"}
     | {f"{DOCS_FILES}/{name}" for name in ("swagger-ui-bundle.js", "swagger-ui.css", "favicon.png")}
 )
-# A browser's session opens only these, and none of them changes anything.
-PAGES = frozenset({"/", "/dashboard/user", "/dashboard/catalogue"})
 
 
 def is_loopback(host: str | None) -> bool:
@@ -59,7 +55,8 @@ class Guard:
     def _without_right_key(self, scope: Scope, headers: Headers) -> Response | None:
         scheme, _, key = headers.get("authorization", "").partition(" ")
         key = key.strip() if scheme.lower() == "bearer" else ""
-        if scope["path"] in OPEN_PATHS or self._keys.is_api_key(key):
+        scope[BY_API_KEY] = self._keys.is_api_key(key)
+        if scope[BY_API_KEY] or scope["path"] in OPEN_PATHS:
             return None
         if self._keys.is_write_key(key):
             scope[BY_WRITE_KEY] = True
@@ -69,11 +66,8 @@ class Guard:
                 if is_allowed
                 else JSONResponse({"detail": "the write key can only send events"}, 403)
             )
-        if scope["path"] in PAGES:
-            cookie = cookie_parser(headers.get("cookie", "")).get(COOKIE, "")
-            return (
-                None if is_session(cookie, self._keys.api) else page("sign-in", 401, refused=False)
-            )
+        if is_page(scope["path"]):
+            return None  # the dashboard asks a browser to sign in
         detail = "wrong API key" if key else "send the API key as Authorization: Bearer KEY"
         return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
 

@@ -10,7 +10,8 @@ from fastapi_offline import FastAPIOffline
 from app.serving.service import Service
 from app.web.access import DOCS_FILES, Guard
 from app.web.api import experiments, lists, operations, reads, reports, scenarios, segment, writes
-from app.web.dashboard import pages
+from app.web.dashboard.failures import FailuresAsPages
+from app.web.dashboard.routes import add_dashboard
 from app.web.errors import MAX_BODY_BYTES, add_error_handlers
 from app.web.keys import Keys
 from app.web.metrics import TimeRequests
@@ -34,11 +35,13 @@ def create_app(
     )
     app.state.service, app.state.keys = service, Keys(api_keys, write_keys)
     # The busiest are tried first.
-    modules = lists, writes, segment, reads, scenarios, experiments, reports, operations, pages
+    modules = lists, writes, segment, reads, scenarios, experiments, reports, operations
     for router in (*(module.router for module in modules), writes.with_parameters):
         app.include_router(router, max_body_size=MAX_BODY_BYTES)
+    add_dashboard(app)
     add_error_handlers(app)
     app.add_middleware(Guard, keys=app.state.keys)
+    app.add_middleware(FailuresAsPages)
     app.add_middleware(TimeRequests)
     schema = app.openapi()
     # What is wrong with a body as a whole is said in one sentence.

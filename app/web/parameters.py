@@ -13,7 +13,7 @@ from app.recommend.parameters import (
     RuleParameters,
 )
 from app.serving.audience import UserOrder
-from app.serving.reports import Order, Subject
+from app.serving.reports import Order
 
 MAX_PAGE_ROWS = 30
 
@@ -78,6 +78,7 @@ class SearchParameters(Parameters):
 
 class ReportParameters(SearchParameters):
     order: Order = "lasting"
+    category: Name | None = Field(None, description="Only the items in this one.")
 
 
 class UsersParameters(SearchParameters):
@@ -87,14 +88,6 @@ class UsersParameters(SearchParameters):
 class ListReportParameters(Parameters):
     days: int = Field(90, ge=1, le=10_000, description="Up to today, in UTC.")
     scenario: Id | None = Field(None, description="Only this one's rows.")
-
-
-class CatalogueParameters(ReportParameters):
-    subject: Subject = "items"
-
-
-class UserPageParameters(Parameters):
-    id: Id
 
 
 class SessionParameters(Parameters):

@@ -9,6 +9,7 @@ from app.serving.service import Service
 from app.web.keys import Keys
 
 T = TypeVar("T")
+BY_API_KEY = "system2.by_api_key"
 BY_WRITE_KEY = "system2.by_write_key"  # set in the scope of a request that showed no other key
 
 

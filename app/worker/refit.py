@@ -85,6 +85,7 @@ class Refit:
         for artefact in (
             *models,
             tally.first_openings,
+            tally.activity,
             Regulars.join(tally.regulars),
             _figures(tally),
         ):

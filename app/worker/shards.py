@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from app.analysis.activity import Activity
 from app.analysis.drifting import Regulars
 from app.analysis.figures import add_traffic, daily_traffic
 from app.arrays import Floats, Ints
@@ -57,6 +58,7 @@ class Tally:
     failures: dict[int, str]
     sample: list[bytes]  # of their models
     first_openings: FirstOpenings
+    activity: Activity
     traffic: Ints
     in_week: Floats  # expected visits and active days
     regulars: list[Regulars]
@@ -70,6 +72,7 @@ class Tally:
             failures=self.failures | other.failures,
             sample=self.sample + other.sample,
             first_openings=self.first_openings.plus(firsts.items, firsts.times),
+            activity=self.activity + other.activity,
             traffic=add_traffic(self.traffic, other.traffic),
             in_week=self.in_week + other.in_week,
             regulars=self.regulars + other.regulars,
@@ -94,6 +97,7 @@ def fit_shard(database: Database, plan: ShardPlan, roster: Roster) -> Tally:
         failures=outcome.failures,
         sample=list(outcome.models.values())[:: plan.sample_step],
         first_openings=FirstOpenings.of(visits.items[is_believed], visits.item_times[is_believed]),
+        activity=Activity.of(visits, plan.until),
         traffic=daily_traffic(visits, plan.until),
         in_week=np.array([outlook.visits.sum(), outlook.active_days.sum()]),
         regulars=[Regulars.of(visits, plan.until, plan.forecaster.clock)],

@@ -39,10 +39,9 @@ def return_times(name: str, corpus: Corpus) -> None:
             for model, by_user in result.log_likelihoods.items()
         }
         rivals = ("paper", "Poisson on the clock", "pooled without content")
-        week = f"{result.expected_visits.sum():,.0f} / {result.actual_visits.sum():,.0f}"
         whole = ReturnsModel.fit(corpus, models)
         found = f"{whole.basis}, p = {whole.p_value:.2g}"
-        row(name, *(f"{nats['pooled'] - nats[rival]:+.3f}" for rival in rivals), week, found)
+        row(name, *(f"{nats['pooled'] - nats[rival]:+.3f}" for rival in rivals), found)
 
 
 def lists(name: str, corpus: Corpus) -> None:
@@ -79,7 +78,6 @@ def run(options: Namespace) -> None:
             "nats a visit over paper",
             "over Poisson",
             "from content",
-            "week's visits expected / actual",
             "whole log's basis",
         ),
         lists: ("popular", "trending", "utility", "next"),

@@ -40,6 +40,7 @@ class Check:
     hits: float = 0.0  # the share of cases with a hit among 10 unseen items
     best_rival: str = ""
     rival_hits: float = 0.0
+    trending_hits: float = np.nan  # at its best half-life
     has_lost: bool = False
     is_predictable: bool = True
     ease_over_counts: float = 1.0  # its hits after a break, over those of the best other rival
@@ -79,6 +80,11 @@ def check_weights(among_unseen: Floats, among_all: Floats, replay: Replay) -> Ch
         hits=float(ours.mean()),
         best_rival=list(RIVALS)[best],
         rival_hits=float(theirs[best].mean()),
+        trending_hits=max(
+            float(its.mean())
+            for name, its in zip(RIVALS, theirs, strict=True)
+            if "trending" in name
+        ),
         has_lost=bool(leads.mean() < -CLEAR_STANDARD_ERRORS * leads.std() / np.sqrt(len(leads))),
         is_predictable=is_predictable,
         ease_over_counts=float((by_ease + 1) / (max(by_counts) + 1)),

@@ -28,7 +28,4 @@ def report(
     request: Request, subject: Subject, query: Annotated[ReportParameters, Query()]
 ) -> Report:
     """Items or categories, by what brings people back for good against only soon."""
-    service = service_of(request)
-    return catalogue_report(
-        service, subject, query.search, query.order, query.n, query.offset
-    ).reply
+    return catalogue_report(service_of(request), subject, **query.model_dump()).reply

@@ -1,12 +1,14 @@
 """Fills the templates. Everything is escaped, since ids and titles come from callers."""
 
-import math
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from app.analysis.tables import arms_table, show
+from app.analysis.tables import arms_table
+from app.web.dashboard import wording
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
@@ -22,28 +24,20 @@ _TEMPLATES = Environment(
 )
 
 
-def _half_life(decay: float) -> str:
-    hours = 24 * math.log(2) / decay
-    return (
-        f"{hours * 60:.0f} min"
-        if hours < 1
-        else f"{hours:.1f} h"
-        if hours < 48
-        else f"{hours / 24:,.0f} days"
-    )
+def address(name: str, /, **query: Any) -> str:
+    named = urlencode({key: value for key, value in query.items() if value not in (None, "")})
+    return f"/dashboard/{name}" + (f"?{named}" if named else "")
 
 
-def _when(moment: str | None) -> str:
-    return f"{moment[:10]} {moment[11:16]} UTC" if moment else "never"
+_TEMPLATES.filters |= wording.FILTERS
+_TEMPLATES.globals |= {"address": address, "arms_table": arms_table, "words": wording}
 
 
-_TEMPLATES.filters |= {"show": show, "when": _when}
-_TEMPLATES.globals |= {"arms_table": arms_table, "half_life": _half_life}
-
-
-def render(template: str, **values: Any) -> str:
+def render(template: str, /, **values: Any) -> str:
     return _TEMPLATES.get_template(f"{template}.html").render(values)
 
 
-def page(template: str, status_code: int = 200, **values: Any) -> HTMLResponse:
-    return HTMLResponse(render(template, **values), status_code, _HEADERS)
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    session = getattr(request.state, "session", None)
+    token = session.form_token if session else ""
+    return HTMLResponse(render(template, token=token, **values), status, _HEADERS)
