@@ -10,6 +10,7 @@ PARTS = {
     "serving": False,
     "ingest": False,
     "growth": False,
+    "dashboard": False,
     "catalogue": False,
     "live": True,
     "rules": False,

@@ -1,7 +1,5 @@
 """The whole service, as it stands."""
 
-from math import isnan
-
 from sqlalchemy import Connection
 
 from app import times
@@ -73,7 +71,7 @@ def _ranker(ranker: Ranker | None) -> RankerReply | None:
         "hits_at_10": ranker.check.hits,
         "best_rival": ranker.check.best_rival,
         "rival_hits_at_10": ranker.check.rival_hits,
-        "trending_hits_at_10": None if isnan(trending := ranker.check.trending_hits) else trending,
+        "trending_hits_at_10": trending if (trending := ranker.check.trending_hits) >= 0 else None,
         "serves_rival": ranker.check.has_lost,
     }
 

@@ -13,20 +13,12 @@ from benchmarks.table import header, row
 from benchmarks.timing import median_ms
 
 PATHS = (
-    *(
-        "/similar/{}",
-        "/sessions/{}",
-        "/sessions/{}?by=content",
-        "/users/{}",
-        "/recommend/{}?objective=next",
-    ),
-    *(
-        "/status",
-        "/",
-        "/dashboard/user?id={}",
-        "/dashboard/catalogue",
-        "/dashboard/catalogue?search={}",
-    ),
+    "/similar/{}",
+    "/sessions/{}",
+    "/sessions/{}?by=content",
+    "/users/{}",
+    "/recommend/{}?objective=next",
+    "/status",
 )
 
 

@@ -243,7 +243,7 @@ def test_a_few_early_returns_name_no_leader_and_lopsided_or_alike_arms_are_flagg
 
 
 def test_a_slow_comparison_is_kept_and_renewed_but_never_vanishes(service, monkeypatch):
-    monkeypatch.setattr(keeping, "QUICK", -1)
+    monkeypatch.setattr(keeping, "QUICK_FOR_A_PAGE", -1)
     monkeypatch.setattr(keeping, "TOO_SLOW_FOR_A_REQUEST", -1)
     monkeypatch.setattr(keeping, "REST_FACTOR", 0)
     for user in ("ada", "bob"):

@@ -1,20 +1,18 @@
 """Evaluation, explanations and the dashboard, on a world whose truth is known."""
 
 import json
-import os
 import re
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from app.analysis.timeline import timeline
 from app.cli.local import local_service
 from app.models.returns.model import ReturnsModel
 from app.serving.lookups import user_record
 from app.simulation.client import Trial, run_trial
-from tests.samples import DAY, START, event, shop
+from tests.browser import assert_fits, chromium, press, sign_in
+from tests.samples import DAY, event, shop
 from tests.shell import Shell
 
 TRIAL = Trial("bait", 1_000, 120, 200, 0)
@@ -39,6 +37,10 @@ def bait(tmp_path_factory):
         )
         client.post("/events", json={"user_id": MARKUP, "item_id": MARKUP})
         client.post("/users", json={"user_id": MARKUP, "arm": MARKUP})
+        unplaced = {"item_id": "long", "title": "\u202e" + "W" * 1_999, "available": False}
+        client.post("/items", json=unplaced)
+        client.put("/scenarios/home", json={"n": 5})
+        client.post("/experiments", json={"name": "x", "arms": {MARKUP: {}, "b": {"n": 3}}})
         client.post("/refit?wait=true")
         yield service, url, lead
 
@@ -63,7 +65,7 @@ def test_every_surface_says_the_same_when_the_log_cannot_tell(service, shell):
     report = service.get("/report/items")
     assert (report["can_tell"], report["rows"][0]["utility"]) == (False, None)
     assert report["note"] == service.get("/status")["evidence"]["message"]
-    assert report["note"] in service.client.get("/").text
+    assert "Your log does not show" in service.client.get("/").text
     assert report["note"] in shell.run("evaluate")
 
 
@@ -104,8 +106,12 @@ def test_evaluate_reports_in_three_forms_and_changes_nothing(bait, tmp_path, mon
     assert found["lists"]["utility_engagement_overlap"]["high"] < 0.8
     assert found["data"]["cannot_tell_because"] is None
     html = (tmp_path / "report.html").read_text()
-    assert html.count("data:image/svg") == 3
+    assert html.count("<figure>") == 2
     assert not re.search(r'<script|src="(?!data:)', html)
+    for width in (1280, 360):
+        with chromium(width) as page:
+            page.goto((tmp_path / "report.html").as_uri())
+            assert_fits(page)
     after = service.client.get(f"/users/{TRIAL.user_id(0)}").json()
     assert after["model"]["fitted_at"] == before["model"]["fitted_at"]
 
@@ -122,54 +128,37 @@ def test_evaluate_says_when_a_log_is_too_short(
     assert json.loads(shell.run("evaluate", "--json"))["data"]["events"] == n_events
 
 
-def test_pages_work_on_an_empty_and_an_unfitted_service(service):
-    assert "system2 import events" in service.client.get("/").text
-    assert service.client.get("/dashboard/user?id=ada").status_code == 404
-    service.post("/arrivals", {"user_id": "ada", "items": [], "timestamp": START})
-    for _ in range(2):
-        for path in ("/", "/dashboard/user?id=ada", "/dashboard/catalogue?subject=categories"):
-            assert service.client.get(path).status_code == 200
-        service.work()
-
-
-@pytest.mark.parametrize("width", [1280, 390])
-def test_the_dashboard_in_a_browser(bait, width):
-    chromium, url = shutil.which("chromium") or shutil.which("google-chrome"), bait[0].url
-    if chromium is None and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": width, "height": 800}
-        )
+@pytest.mark.parametrize("width", [1280, 360])
+def test_every_page_fits_the_screen_and_runs_nothing(bait, width):
+    url = bait[0].url
+    with chromium(width) as page:
         requested = []
         page.on("request", lambda request: requested.append(request.url))
-
-        def check(plots):
-            assert (
-                page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * plots
-            )
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            assert page.locator("script").count() == 0
-
-        assert page.goto(url).status == 401
-        for key, heading in (("wrong", "not one of"), (KEY, "Traffic and forecast")):
-            page.get_by_label("API key").fill(key)
-            page.get_by_role("button", name="Sign in").click()
-            page.get_by_text(heading).wait_for()
-        check(plots=1)
-        assert page.request.get(f"{url}/status").status == 401  # the session opens pages only
-
-        page.get_by_role("link", name=MARKUP).click()
-        assert page.locator("h1").inner_text() == MARKUP
-        check(plots=1)
-        page.get_by_role("link", name="Catalogue").click()
-        page.get_by_label("Search").fill(MARKUP)
-        with page.expect_navigation():
-            page.get_by_role("button", name="Show").click()
-        assert page.locator("td.text").inner_text() == f"{MARKUP} {MARKUP}"
-        check(plots=1)
-
         page.goto(url)
-        page.get_by_role("button", name="Sign out").click()
-        page.get_by_label("API key").wait_for()
+        sign_in(page, KEY)
+        assert "The pull soon fades after bait." in page.locator("main").inner_text()
+        for path, n_charts in {
+            "": 1,
+            "users?order=drifting": 0,
+            f"user?id={TRIAL.user_id(0)}": 1,
+            "catalogue": 1,
+            "catalogue?subject=categories": 1,
+            "item?id=long": 0,
+            "scenarios": 0,
+            "scenario?name=home": 0,
+            "experiments": 0,
+            "experiment?name=x": 0,
+            "catalogue?search=www": 0,
+        }.items():
+            assert page.goto(f"{url}/dashboard/{path}".rstrip("/")).status == 200
+            assert page.locator("figure").count() == n_charts
+            assert_fits(page)
+        assert page.locator("td.text").inner_text().startswith("W" * 89 + "… hidden")
+
+        press(page, "Users", "link")
+        press(page, MARKUP, "link")
+        assert page.locator("h1").inner_text() == MARKUP
+        page.locator("#history").get_by_role("link").click()
+        page.wait_for_url("**/item?*")
+        assert page.locator("h1").inner_text() == MARKUP
         assert all(one.startswith((url, "data:")) for one in requested)

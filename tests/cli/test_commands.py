@@ -1,6 +1,7 @@
 """The commands as real processes."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -80,13 +81,16 @@ def test_the_demo_shows_utility_ahead_and_the_generator_runs_against_it(tmp_path
     url, command = f"http://127.0.0.1:{port}", [*SYSTEM2, "demo", "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
         try:
-            scores = {}
+            bait = {}
             for line in demo.stdout:
-                if "ranked by" in line:
-                    scores[line.split()[2]] = float(line.split()[3])
+                if found := re.match(r"Ranked by (\w+).* (\d+)% is bait", line):
+                    bait[found[1]] = int(found[2])
                 if "stays up" in line:
                     break
-            assert scores["utility"] > scores["engagement"] + 0.03
+            assert bait["clicks"] - 5 > bait["default"] > bait["utility"]
+            overview = httpx.get(url, trust_env=False).text
+            for words in ("are drifting away", "beyond-clicks", "People opened something", "Fails"):
+                assert words in overview
             assert httpx.get(f"{url}/status", trust_env=False).json()["pending_users"] == 0
 
             script = [sys.executable, ROOT / "scripts/generate_traffic.py", "--url", url]

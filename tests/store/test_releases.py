@@ -74,7 +74,7 @@ def test_an_older_database_opens_whole(database_url, start_service, file):
     for path in ("/events", "/arrivals"):
         assert service.post(path, frozen["writes"][path])["stored"] == 0
 
-    assert service.work() == (file != FROZEN[-1])  # to fit the models that came later
+    assert service.work() == (file.name < "0006")  # to fit the models that came later
     assert not service.work()
     service.post("/events", {"user_id": "ada", "item_id": 4})
     for step in (service.work, service.refit, service.train):

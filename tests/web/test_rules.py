@@ -94,7 +94,7 @@ def test_a_users_rule_holds_everywhere_at_once(site, shell, tmp_path, is_fitted)
     assert {
         row["item_id"] for row in shell.stored("recommendations") if row["user_id"] == "ada"
     } == OLD
-    lists = site.client.get("/dashboard/user?id=ada").text.partition("<ol>")[2]
+    lists = site.client.get("/dashboard/user?id=ada").text.partition("</ol>")[0]
     assert [f"Film i{n:02}" in lists for n in range(20)] == [True] * 5 + [False] * 15
 
     site.post("/items", {"item_id": "i00", "attributes": {"year": None}})

@@ -40,7 +40,7 @@ class Check:
     hits: float = 0.0  # the share of cases with a hit among 10 unseen items
     best_rival: str = ""
     rival_hits: float = 0.0
-    trending_hits: float = np.nan  # at its best half-life
+    trending_hits: float = -1.0  # at its best half-life; below 0 if it was not measured
     has_lost: bool = False
     is_predictable: bool = True
     ease_over_counts: float = 1.0  # its hits after a break, over those of the best other rival
