@@ -36,7 +36,7 @@ def parser() -> argparse.ArgumentParser:
     serve.add_argument("--workers", type=whole_number(1, 256), default=1, help="API processes")
     serve.add_argument("--no-refit", action="store_true", help="start no refit worker")
 
-    demo = command("demo", "Serve a throw-away database with synthetic users, and stay up.")
+    demo = command("demo", "Serve a made-up magazine from a throw-away database.")
     demo.add_argument("--port", type=whole_number(1, 65535), help="8000, or any free one")
 
     worker = command("worker", "Run the refit jobs alone. Starting several is safe.")
