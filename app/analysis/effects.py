@@ -33,7 +33,7 @@ def why_not(estimator: Estimator | None) -> str | None:
     if not estimator.population.basis_is_returns:
         return estimator.basis_message
     if estimator.population.split_clarity < CLEAR_SPLIT:
-        return "The log cannot tell impulse from utility: content acts alike soon and later."
+        return "The log cannot tell a lasting pull from a fleeting one: content acts alike on both."
     return None
 
 

@@ -33,7 +33,7 @@ SCENARIOS = {
     "trending": {"objective": "trending", "n": 5},
 }
 EXPERIMENT = Experiment.model_validate(
-    {"name": "beyond-clicks", "arms": {"clicks": {"objective": "next"}, "system2": {}}}
+    {"name": "personal", "arms": {"trending": {"objective": "trending"}, "system2": {}}}
 )
 COMPARED = {"by clicks alone": "next", "by default": "balanced", "by utility alone": "utility"}
 
@@ -61,7 +61,8 @@ def run(port: int | None) -> None:
         print(f"The service stays up at {served.url} until you press Ctrl-C.")
         print("Open that address for the dashboard, or try:")
         print(f"  {served.url}/dashboard/user?id={reader}")
-        print(f"  curl '{served.url}/recommend/{reader}?scenario=home'", flush=True)
+        print(f"  curl '{served.url}/recommend/{reader}?scenario=home'")
+        print(f"For other commands, first: export SYSTEM2_DATABASE_URL={url}", flush=True)
         served.process.wait()
 
 

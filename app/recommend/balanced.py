@@ -34,9 +34,9 @@ class Balancer:
         catalogue, models, history = self.published.catalogue, self.published.models, user.history
         if ranker := models.get(Ranker):
             moment = ranker.present(history, self.now)
-            scores = ranker.log_probabilities(
-                history, moment, len(catalogue), models, self.when_shown
-            )
+            scores = ranker.chances([history], [moment], len(catalogue), models, self.when_shown)[
+                0
+            ].of_all()
             is_mid_visit = moment - history.openings.times.max(initial=0) <= ranker.visit_gap
         else:  # after an upgrade, until the first refit
             scores, is_mid_visit = models[QuickModel].scores(user, catalogue, models), True

@@ -14,6 +14,15 @@ PERSONAL_OBJECTIVES: tuple[Objective, ...] = (
     "next",
     "balanced",
 )
+OBJECTIVES = {  # in plain words
+    "balanced": "what they would open now",
+    "next": "clicks alone: the next item",
+    "utility": "lasting pull alone",
+    "engagement": "any pull, lasting or not",
+    "utility_rate": "lasting pull, favouring frequent visits",
+    "trending": "what is trending",
+    "newest": "what is newest",
+}
 NEXT_ITEM_OBJECTIVES = ("next", "balanced")
 
 Layer = Mapping[str, Any]  # the list parameters that a request or a scenario names

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from app import times
 from app.analysis.drifting import Regulars
+from app.data.clock import LIVE_FOR
 from app.models.forecast.model import WEEK, Forecaster
 from app.serving.replies import UserList, UserRow, moment, warned
 from app.serving.service import Service
@@ -32,10 +33,18 @@ def user_list(service: Service, order: UserOrder, search: str, n: int, offset: i
         if order != "drifting":
             rows, total = find_users(connection, search, order == "active", n, offset)
             return {"as_of": times.to_text(present), "total": total, "users": list(map(_row, rows))}
-        drifting = _Drifting(snapshot, connection, present, search)
+        among = matching_user_keys(connection, search) if search else None
+        drifting = _Drifting(snapshot, connection, present, among)
         page = list(islice(drifting, offset, offset + n))
         reply = UserList(as_of=times.to_text(present), total=drifting.total, users=page)
         return warned(reply, [] if snapshot.generation else [NOT_FITTED])
+
+
+def habit_if_drifting(service: Service, user_key: int) -> float | None:
+    """In days a week."""
+    with service.reading() as (snapshot, connection):
+        drifting = _Drifting(snapshot, connection, service.present(connection), [user_key])
+        return next((row["usual_days_a_week"] for row in drifting), None)
 
 
 def _row(user: AnyRow) -> UserRow:
@@ -50,7 +59,7 @@ class _Drifting:
     """As the last generation has them, less those who have come back or been erased since."""
 
     def __init__(
-        self, snapshot: Snapshot, connection: Connection, present: int, search: str
+        self, snapshot: Snapshot, connection: Connection, present: int, among: Sequence[int] | None
     ) -> None:
         self._connection, self._present = connection, present
         self._rules = snapshot.recipe.visit_rules
@@ -58,9 +67,11 @@ class _Drifting:
         self._regulars = load_artefact(connection, snapshot.versions.generation, Regulars)
         self._places = np.zeros(0, np.int64)
         if regulars := self._regulars:
-            drift = regulars.drift(max(present - regulars.moment, 0) / times.DAY)
-            if search:
-                drift *= np.isin(regulars.user_keys, matching_user_keys(connection, search))
+            # After longer, the log has had a gap or nothing is fitted: neither is anyone's drift.
+            since = present - regulars.moment
+            drift = regulars.drift(since / times.DAY if 0 < since < LIVE_FOR else 0)
+            if among is not None:
+                drift *= np.isin(regulars.user_keys, among)
             self._places = np.argsort(-drift, kind="stable")[: np.count_nonzero(drift)]
         self.total = len(self._places)
 

@@ -155,6 +155,7 @@ def _scores(effects: ItemEffects | None, place: int) -> dict[str, Any]:
 class FullReport:
     reply: Report
     effects: ItemEffects | None  # of every row that matches
+    is_counted: bool  # there has been a generation
 
 
 def catalogue_report(
@@ -187,7 +188,7 @@ def catalogue_report(
             matches=len(places),
             rows=findings.entries(rows, places[offset : offset + n]),
         )
-    return FullReport(reply, rows.effects)
+    return FullReport(reply, rows.effects, findings.activity is not None)
 
 
 def item_entries(service: Service, item_ids: Sequence[str]) -> dict[str, Entry]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, Connection, func, or_, select, true
 
 from app.store.database import AnyRow
+from app.store.dialect import joined_columns, plain_rows, split_numbers
 from app.store.tables import users
 
 
@@ -17,7 +18,8 @@ def _holds(text: str) -> ColumnElement[bool]:
 
 
 def matching_user_keys(connection: Connection, text: str) -> Sequence[int]:
-    return connection.scalars(select(users.c.key).where(_holds(text))).all()
+    found = joined_columns(connection, select(users.c.key).where(_holds(text)))
+    return split_numbers(plain_rows(connection, found)[0][0]).tolist()
 
 
 def find_users(

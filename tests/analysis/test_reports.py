@@ -158,6 +158,7 @@ def test_every_page_fits_the_screen_and_runs_nothing(bait, width):
         press(page, "Users", "link")
         press(page, MARKUP, "link")
         assert page.locator("h1").inner_text() == MARKUP
+        assert page.locator("figure").count() == 0  # one visit cannot be split
         page.locator("#history").get_by_role("link").click()
         page.wait_for_url("**/item?*")
         assert page.locator("h1").inner_text() == MARKUP

@@ -83,7 +83,7 @@ def test_a_users_page_has_their_real_list_and_then_their_dated_history(service):
     reply = service.client.get("/dashboard/user", params={"id": f" {user}\t", "utm_source": "x"})
     served = service.get(f"/recommend/{user}")
     assert listed(reply) == [item["item_id"] for item in served["items"]]
-    assert f"Experiment arm{served['arm']} Their own ruleNOT 'wine' IN" in text_of(reply)
+    assert f"Experiment arm{served['arm']} Filter on this userNOT 'wine' IN" in text_of(reply)
     assert (
         len(re.findall("opened|opens were|Near the top", text_of(reply).partition("History")[0]))
         >= 3
@@ -97,12 +97,19 @@ def test_a_users_page_has_their_real_list_and_then_their_dated_history(service):
     assert "3 Jan 2026, 00:00 UTC rated 2 old-2" in history
 
 
-def test_one_visit_is_not_split_into_impulse_and_utility(service):
+def test_a_users_page_follows_their_last_scenario_and_shows_what_was_served(service):
     shop(service)
-    service.post("/events", event("once", "i01"))
     service.work()
-    assert "<svg" in service.client.get("/dashboard/user?id=ada").text
-    assert "<svg" not in service.client.get("/dashboard/user?id=once").text
+    service.put("/scenarios/home", {"n": 2, "category": "odd"})
+    served = service.ids("/recommend/ada", scenario="home")
+    service.service.recorder.try_flush()
+    page = service.client.get("/dashboard/user?id=ada")
+    assert listed(page) == served
+    assert "<svg" not in page.text  # this log cannot tell impulse from utility
+    assert len(listed(service.client.get("/dashboard/user?id=ada&scenario="))) == 10
+    service.put("/scenarios/home", {"n": 2, "category": "even"})
+    record = service.client.get(html.unescape(re.search('href="([^"]+)#served', page.text)[1]))
+    assert re.findall(r">(i\d\d)<", record.text.partition("Last served")[2])[:2] == served
 
 
 def test_search_finds_titles_as_people_type_them(service):
@@ -115,6 +122,7 @@ def test_search_finds_titles_as_people_type_them(service):
         "schindler's": "Schindler\u2019s List",
         "strasse lodz": "Straße nach Łódź",
         "千尋": "千と千尋の神隠し",
+        "spiderman": "Spider-Man",
         "100%": "100% Wolf",
     }
     service.post("/items", [{"item_id": n, "title": t} for n, t in enumerate(titles.values())])
@@ -124,7 +132,7 @@ def test_search_finds_titles_as_people_type_them(service):
 
     assert {search: found(search) for search in titles} == {s: [t] for s, t in titles.items()}
     service.post(
-        "/items", [{"item_id": 1, "title": "Levity"}, {"item_id": 9, "title": "Gravity 2"}]
+        "/items", [{"item_id": 1, "title": "Levity"}, {"item_id": 99, "title": "Gravity 2"}]
     )
     assert found("gravity") == ["Gravity 2"]
     assert "Amélie" in text_of(service.client.get("/dashboard/catalogue?search=amelie%09"))
@@ -203,7 +211,9 @@ def test_a_scenario_is_previewed_before_it_is_saved(service):
 
     for change, message in (
         ({"filter": "yeer > 1"}, "Only items that pass: "),
-        ({"n": "ten"}, "Length: "),
+        ({"n": "ten"}, "Length: Must be a whole number"),
+        ({"exclude_category": "odd, even"}, "put each on its own line"),
+        ({"exclude": "A title"}, "No item has the id"),
         ({"boost_factor": "NaN"}, "Factor: "),
     ):
         refused = service.client.post("/dashboard/scenario?name=row", data=form | change)

@@ -1,9 +1,18 @@
 """An evaluation in words and tables."""
 
+import math
+from dataclasses import astuple
+
 from app.analysis.evaluation.report import Evaluation, ListFindings, ReturnFindings
 from app.analysis.intervals import Estimate
 from app.analysis.tables import Table, arms_table, show
+from app.recommend.request import OBJECTIVES, PERSONAL_OBJECTIVES
 
+RIVALS = {
+    "Poisson on the clock": "under a steady rate",
+    "pooled without content": "without knowing the content",
+    "paper": "with each user fitted alone",
+}
 RETURNS = "Return times"
 LISTS = "Lists: a hit is an unseen item in the top 10 that was opened later"
 
@@ -20,34 +29,24 @@ def verdict(evaluation: Evaluation) -> list[str]:
     if lists:
         gain = lists.scores[lists.default_objective].over_best_baseline
         word = _judged(gain, "beats", "loses to", "is not clearly different from")
-        lines = [
-            f"Lists: {lists.default_objective}, the default, {word} {lists.best_baseline} on hits."
-        ]
+        rival = f"a {lists.best_baseline} list"
+        lines = [f"Lists: the default {word} {rival} at showing people what they go on to open."]
     if lists and data.basis != data.whole_log_basis:
-        lines.append(
-            f"The lists scored rest on {data.basis}, as fitted before the split. "
-            f"The whole log gives lists that rest on {data.whole_log_basis}."
-        )
+        lines.append("The lists scored were learned before the split, and the whole log's differ.")
     if returns is None:
         lines.append(
             "Return times: too few users with five visits before the split and one after it."
         )
     else:
-        timing, content = (
-            returns.nats_per_visit_over[key]
-            for key in ("Poisson on the clock", "pooled without content")
-        )
+        timing = returns.nats_per_visit_over["Poisson on the clock"]
         word = _judged(timing, "better than", "worse than", "about as well as")
-        effect = _judged(content, "helps", "hurts", "makes no clear difference")
-        lines.append(
-            f"Return times: predicted {word} by a steady rate. Knowing the content {effect}."
-        )
+        lines.append(f"Return times: predicted {word} by a steady rate.")
     if returns and (off := returns.actual_over_forecast) and (off.high < 0.9 or off.low > 1.1):
         lines.append(f"Forecast: do not rely on it. Actual visits were {off.value:.0%} of it.")
-    lines.append(f"Basis: {data.basis_message}")
+    lines.append(f"Content: {data.basis_message}")
     if data.whole_log_basis == "returns":
         can_tell = "The log can tell them apart. Only an experiment can prove an effect."
-        lines.append(f"Impulse and utility: {data.cannot_tell_because or can_tell}")
+        lines.append(f"Lasting and fleeting: {data.cannot_tell_because or can_tell}")
     if evaluation.experiment_verdict:
         lines.append(f"Experiment: {evaluation.experiment_verdict}")
     return lines
@@ -64,8 +63,8 @@ def tables(evaluation: Evaluation) -> dict[str, Table]:
             ", ".join(f"{n:.0f}" for n in data.visits_per_user.values()),
         ],
         ["outages", f"{len(data.outages)}; latest {longest}" if data.outages else "none"],
-        ["the lists scored here rest on", _evidence(data.basis, data.p_value)],
-        ["those of the whole log rest on", _evidence(data.whole_log_basis, data.whole_log_p_value)],
+        ["content is shown to affect returns, before the split", _evidence(data.basis)],
+        ["the same, in the whole log", _evidence(data.whole_log_basis)],
     ]
     found = {"Data": Table(["what", "found"], facts)}
     if evaluation.returns:
@@ -77,18 +76,22 @@ def tables(evaluation: Evaluation) -> dict[str, Table]:
     return found
 
 
-def _evidence(basis: str, p_value: float | None) -> str:
-    return basis if p_value is None else f"{basis} (p = {p_value:.2g} if content has no effect)"
+def _evidence(basis: str) -> str:
+    return "yes" if basis == "returns" else "no"
+
+
+def _likelier(nats: Estimate | None) -> Estimate | None:
+    return nats and Estimate(*map(math.expm1, astuple(nats)))
 
 
 def _returns(findings: ReturnFindings) -> Table:
     rows = [
-        [f"nats a visit over {name}", show(gain, "+.3f")]
+        [f"each visit is likelier than {RIVALS[name]} by", show(_likelier(gain), "+.1%")]
         for name, gain in findings.nats_per_visit_over.items()
     ]
     worst = max(abs(value - n / 50) for n, value in enumerate(findings.rescaled_quantiles))
     rows += [
-        ["time-rescaling distance, 0 if perfect", f"{worst:.3f}"],
+        ["error in the waits between visits, 0 if perfect", f"{worst:.3f}"],
         [
             "next week's visits: forecast, actual",
             f"{findings.forecast_visits:,.0f}, {findings.actual_visits:,.0f}",
@@ -107,7 +110,7 @@ def _returns(findings: ReturnFindings) -> Table:
 def _lists(findings: ListFindings) -> Table:
     rows = [
         [
-            name,
+            f"{name}: {OBJECTIVES[name]}" if name in PERSONAL_OBJECTIVES else name,
             show(score.hit_rate, ".1%"),
             "" if name == findings.best_baseline else show(score.over_best_baseline, "+.1%"),
             f"{score.coverage:.1%}",
@@ -117,7 +120,14 @@ def _lists(findings: ListFindings) -> Table:
     rows.append(
         ["utility and engagement share", show(findings.utility_engagement_overlap, ".0%"), "", ""]
     )
-    rows.append(["next and balanced came from", findings.next_model, "", ""])
+    rows.append(
+        [
+            "the transformer took part",
+            "yes" if findings.next_model == "transformer" else "no",
+            "",
+            "",
+        ]
+    )
     return Table(
         [
             f"{findings.users:,} users",

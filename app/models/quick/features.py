@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Floats, Ints, dot, first_times, unit
+from app.arrays import Floats, Ints, dot, first_times, padded, unit
 
 PADDING = -1
 HISTORY_LENGTH = 500
@@ -27,8 +27,18 @@ STRONG_LASTING_LINK = 10  # the rule feature for items that the whole history li
 class Signal(NamedTuple):
     """Items that a history points to, and how strongly. One may be named several times."""
 
-    items: Ints  # (histories, events, items that each event points to)
+    owners: Ints  # (events,) the history that each is in
+    ages: Ints  # (events,) its place there
+    items: Ints  # (events, items that each event points to)
     amounts: Floats  # likewise; 0 in padding
+
+
+class Linked(NamedTuple):
+    """The items that a batch's signals name, by history. All others' rule features are 0."""
+
+    offsets: Ints  # (histories + 1,)
+    items: Ints
+    features: Floats  # (rule features, items)
 
 
 @dataclass(frozen=True)
@@ -45,13 +55,14 @@ class Links:
 
     def reach(self, sources: Signal) -> Signal:
         if self._most == 0:
-            return Signal(sources.items, np.zeros_like(sources.amounts))
-        weights = sources.amounts / (sources.amounts.sum(axis=1, keepdims=True) + 1e-9)
-        rows = sources.items.clip(0, len(self.offsets) - 2)
+            return sources._replace(amounts=np.zeros_like(sources.amounts))
+        sums = np.bincount(sources.owners, sources.amounts[:, 0]).astype(np.float32)
+        weights = sources.amounts / (sums[sources.owners, None] + 1e-9)
+        rows = np.minimum(sources.items, len(self.offsets) - 2)
         places = self.offsets[rows] + np.arange(self._most)
         weights = weights * (places < self.offsets[rows + 1])
-        probabilities = self.probabilities.take(places, mode="clip")
-        return Signal(self.items.take(places, mode="clip"), probabilities * weights)
+        amounts = self.probabilities.take(places, mode="clip") * weights
+        return sources._replace(items=self.items.take(places, mode="clip"), amounts=amounts)
 
 
 @dataclass(frozen=True)
@@ -83,35 +94,29 @@ class Features:
     @cached_property
     def signals(self) -> list[Signal]:
         follows, together = self.statistics.follows, self.statistics.together
+        owners, _, items, amounts = self.events
+        is_new = first_times(owners, items[:, 0])
+        new_owners = owners[is_new]
+        new_ages = np.arange(len(new_owners)) - new_owners.searchsorted(new_owners)
+        without_repeats = Signal(new_owners, new_ages, items[is_new], amounts[is_new])
         return [
-            self._recalled(LASTING),
-            self._recalled(LATELY, LASTING_DEPTH),
-            self._recalled(LAST, 1),
-            follows.reach(self._recalled(LAST, LAST_DEPTH)),
-            together.reach(self._recalled(LATELY, LATELY_DEPTH)),
-            together.reach(self._without_repeats()._recalled(LASTING)),
+            _recalled(self.events, LASTING),
+            _recalled(self.events, LATELY, LASTING_DEPTH),
+            _recalled(self.events, LAST, 1),
+            follows.reach(_recalled(self.events, LAST, LAST_DEPTH)),
+            together.reach(_recalled(self.events, LATELY, LATELY_DEPTH)),
+            together.reach(_recalled(without_repeats, LASTING, LASTING_DEPTH)),
         ]
 
     @cached_property
     def _amounts(self) -> Floats:
         return ((self.histories != PADDING) * self.strengths).astype(np.float32)
 
-    def _recalled(self, kept: float, depth: int = HISTORY_LENGTH) -> Signal:
-        amounts = self._amounts[:, :depth, None]
-        fading = _fading(kept)[: amounts.shape[1], None]
-        return Signal(self.histories[:, :depth, None], amounts * fading)
-
-    def _without_repeats(self) -> "Features":
-        histories = self.histories
-        owners = np.arange(len(histories)).repeat(histories.shape[1])
-        is_new = first_times(owners, histories.ravel()).reshape(histories.shape)
-        cells = (
-            np.arange(len(histories))[:, None],
-            np.argsort(~is_new, axis=1, kind="stable")[:, :LASTING_DEPTH],
-        )
-        return Features(
-            self.statistics, np.where(is_new, histories, PADDING)[cells], self._amounts[cells]
-        )
+    @cached_property
+    def events(self) -> Signal:
+        owners, ages = np.nonzero(self.histories != PADDING)
+        cells = owners, ages, None
+        return Signal(owners, ages, self.histories[cells], self._amounts[cells])
 
     @cached_property
     def _experience(self) -> Floats:  # (histories, 1) about 1 at 20 events
@@ -119,50 +124,54 @@ class Features:
         return np.log(lengths, dtype=np.float32) / 3
 
     @cached_property
-    def _probes(self) -> tuple[Floats, Floats]:
-        """taste feature = content probe · the item's content + trait probe · its traits
+    def _interests(self) -> tuple[Floats, Floats]:
+        """The lasting and the latest content, and the history's mean traits and length."""
+        statistics, histories = self.statistics, self.histories
+        fadings = np.array([_fading(kept)[: histories.shape[1]] for kept in (LASTING, LAST)])
+        weights = self._amounts[:, None] * fadings
+        contents = unit(weights @ statistics.content_table.take(histories, axis=0, mode="clip"))
+        traits = (weights[:, :1] @ statistics.traits.take(histories, axis=0, mode="clip"))[:, 0]
+        traits /= weights[:, 0].sum(axis=1, keepdims=True) + LEANING_PRIOR_EVENTS
+        return contents, np.hstack([traits, self._experience])
+
+    @cached_property
+    def probes(self) -> Floats:  # (histories, taste features, dimensions + 2)
+        """taste feature = probe · (the item's content, its traits)
 
         Two are its likeness to the lasting and the latest content. The other six are each of its
-        traits times each of the history's leanings: its own mean traits, and its length.
+        traits times each of the history's leanings.
         """
-        statistics, histories = self.statistics, self.histories
-        weights = np.hstack([self._recalled(kept).amounts.mT for kept in (LASTING, LAST)])
-        interests = unit(weights @ statistics.content_table.take(histories, axis=0, mode="clip"))
-        mean_traits = (weights[:, :1] @ statistics.traits.take(histories, axis=0, mode="clip"))[
-            :, 0
-        ]
-        mean_traits /= weights[:, 0].sum(axis=1, keepdims=True) + LEANING_PRIOR_EVENTS
-        leanings = np.hstack([mean_traits, self._experience])
-
-        shape = len(histories), N_TASTE_FEATURES
-        content_probes = np.zeros((*shape, interests.shape[2]), np.float32)
-        trait_probes = np.zeros((*shape, 2), np.float32)
-        content_probes[:, :2] = interests
-        trait_probes[:, 2::2, 0] = trait_probes[:, 3::2, 1] = leanings
-        return content_probes, trait_probes
+        contents, leanings = self._interests
+        probes = np.zeros((len(contents), N_TASTE_FEATURES, contents.shape[2] + 2), np.float32)
+        probes[:, :2, :-2] = contents
+        probes[:, 2::2, -2] = probes[:, 3::2, -1] = leanings
+        return probes
 
     def taste(self, items: Ints) -> Floats:  # (histories, candidates) -> (same, features)
-        content_probes, trait_probes = self._probes
         contents = self.statistics.content_table.take(items, axis=0, mode="clip")
         traits = self.statistics.traits.take(items, axis=0, mode="clip")
-        return contents @ content_probes.mT + traits @ trait_probes.mT
+        return contents @ self.probes[:, :, :-2].mT + traits @ self.probes[:, :, -2:].mT
 
-    def weighted_taste(self, weights: Floats, n_items: int, plus: Floats | float = 0) -> Floats:
-        """taste() · weights + content · plus, of every item, for a batch of one."""
-        totals = np.zeros(n_items, np.float32)
-        tables = self.statistics.content_table, self.statistics.traits
-        for table, probes, more in zip(tables, self._probes, (plus, 0), strict=True):
-            products = dot(table, weights @ probes[0] + more)
-            totals[: len(table) - 1] += products[:-1]
-            totals[len(table) - 1 :] += products[-1]
-        return totals
+    def weighted_taste(self, weights: Floats, n_items: int) -> Floats:
+        """taste() · weights of every item, for a batch of one."""
+        probe, statistics = weights @ self.probes[0], self.statistics
+        by_content = table_products(statistics.content_table, probe[:-2], n_items)
+        return by_content + table_products(statistics.traits, probe[-2:], n_items)
 
-    def linked_items(self, n_items: int) -> Ints:
-        """Those that any signal names. All others' rule features are 0."""
-        is_named = np.zeros(n_items, bool)
+    @cached_property
+    def linked(self) -> Linked:
+        n_signals, cells, amounts = len(self.signals), [], []
         for signal in self.signals:
-            is_named[signal.items[signal.amounts > 0]] = True
-        return np.flatnonzero(is_named)
+            is_named = signal.amounts > 0
+            cells.append(((signal.owners[:, None] << 32) + signal.items)[is_named])
+            amounts.append(signal.amounts[is_named])
+        pairs, places = np.unique(np.concatenate(cells), return_inverse=True)
+        places += np.repeat(np.arange(n_signals) * len(pairs), list(map(len, cells)))
+        sums = np.bincount(places, np.concatenate(amounts), n_signals * len(pairs))
+        owners, items = pairs >> 32, pairs & (2**32 - 1)
+        totals = sums.astype(np.float32).reshape(n_signals, -1)
+        offsets = owners.searchsorted(np.arange(len(self.histories) + 1))
+        return Linked(offsets, items, self._rules(items, totals, self._experience[owners, 0]))
 
     def totals(self, items: Ints, n_items: int) -> Floats:  # (signals, histories, candidates)
         """Each signal's sum for each of each history's candidates."""
@@ -172,11 +181,14 @@ class Features:
         places[cells] = np.arange(1, items.size + 1).reshape(items.shape)
         totals = np.zeros((len(self.signals), items.size + 1), np.float32)
         for total, signal in zip(totals, self.signals, strict=True):
-            found = places.take(rows[:, None] + signal.items).ravel()
+            found = places.take(rows[signal.owners] + signal.items).ravel()
             total[:] = np.bincount(found, signal.amounts.ravel(), len(total))
         return totals.take(places[cells], axis=1)
 
     def rules(self, items: Ints, totals: Floats) -> Floats:  # (histories, candidates, features)
+        return np.moveaxis(self._rules(items, totals, self._experience), 0, -1)
+
+    def _rules(self, items: Ints, totals: Floats, experience: Floats) -> Floats:
         """Whether they have opened the item, and how far their history lifts it above its share."""
         shares = self.statistics.shares.take(items, mode="clip")
         lasting, lately, is_last, *linked = totals
@@ -184,7 +196,7 @@ class Features:
         # The fives bring those features to about the size of the rest, which share one prior.
         repeats = [
             seen,
-            seen * self._experience,
+            seen * experience,
             seen * np.log(shares) / 5,
             np.log1p(5 * lasting),
             np.sqrt(lately),
@@ -192,7 +204,19 @@ class Features:
         ]
         links = [np.log1p(scale * total / shares) for total in linked for scale in LIFT_SCALES]
         seen_links = [link * seen for link in links[:: len(LIFT_SCALES)]]
-        return np.stack([*repeats, *links, *seen_links], axis=-1)
+        return np.array([*repeats, *links, *seen_links])
+
+
+def _recalled(events: Signal, kept: float, depth: int = HISTORY_LENGTH) -> Signal:
+    rows = (events.ages < depth).nonzero()[0]
+    amounts = events.amounts[rows] * _fading(kept)[events.ages[rows], None]
+    return Signal(events.owners[rows], events.ages[rows], events.items[rows], amounts)
+
+
+def table_products(table: Floats, probe: Floats, n_items: int) -> Floats:
+    """Of every item. The table's last row stands for all that have none."""
+    products = dot(table, probe)
+    return padded(products[:-1], n_items, products[-1])
 
 
 @cache

@@ -77,21 +77,37 @@ class QuickModel(Model):
             length = np.array([len(history)])
             features = Features(self.statistics, histories_before(history, length, length))
             logits[: self.n_items] += features.weighted_taste(self.taste_weights, self.n_items)
-            linked = features.linked_items(n_items)[None]
-            [rules] = features.rules(linked, features.totals(linked, n_items))
-            logits[linked[0]] += dot(rules, self.rule_weights)
+            logits[features.linked.items] += dot(features.linked.features.T, self.rule_weights)
         logits -= logits.max(initial=-np.inf)
         return logits[numbers] - np.log(np.exp(logits).sum() or 1)
 
     def numbers(self, n_items: int) -> Ints:
         """Each item's number in the statistics, by key. Those with events come first."""
-        return np.append(self._numbers, np.arange(self.n_items, n_items))
+        numbers = self._longest[0]
+        if len(numbers) < n_items:
+            numbers = self._longest[0] = np.append(numbers, np.arange(len(numbers), n_items))
+        return numbers[: max(n_items, self.n_items)]
+
+    def keys(self, numbers: Ints) -> Ints:
+        if self.n_items == 0:
+            return numbers
+        return np.where(numbers < self.n_items, self._keys.take(numbers, mode="clip"), numbers)
+
+    @cached_property
+    def _longest(self) -> list[Ints]:
+        """The numbers of the largest catalogue met, since a list must not pay to copy them."""
+        return [self._numbers]
+
+    @cached_property
+    def _keys(self) -> Ints:
+        """By number: those in use as the statistics number them, and then the rest."""
+        return np.append(self.item_keys, np.delete(np.arange(self.n_items), self.item_keys))
 
     @cached_property
     def _numbers(self) -> Ints:
-        """By item key: those in use as the statistics number them, and then the rest."""
-        others = np.setdiff1d(np.arange(self.n_items), self.item_keys, assume_unique=True)
-        return np.argsort(np.append(self.item_keys, others))
+        numbers = np.empty_like(self._keys)
+        numbers[self._keys] = np.arange(self.n_items)
+        return numbers
 
     @cached_property
     def _appeal_by_number(self) -> Floats:

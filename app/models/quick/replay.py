@@ -51,7 +51,7 @@ class Rivals:
     ) -> tuple[Ints, Floats, Floats]:  # chosen: (histories, any) with padding
         """The chosen items and then rivals, their signals' totals, and the offsets of Choices."""
         popular = np.searchsorted(self._line, _spread(len(chosen), POPULAR_RIVALS, rng), "right")
-        draws = map(_draw, features.signals, SIGNAL_RIVALS, repeat(rng))
+        draws = map(_draw, features.signals, repeat(len(chosen)), SIGNAL_RIVALS, repeat(rng))
         drawn, densities = zip(*draws, strict=True)
         items = np.hstack([chosen, popular, *drawn])
         totals = features.totals(items, len(self.proposal))
@@ -108,13 +108,20 @@ def _spread(n_rows: int, count: int, rng: np.random.Generator) -> Floats:
     return (np.arange(count) + rng.uniform(1e-6, 1 - 1e-6, (n_rows, 1))) / count
 
 
-def _draw(signal: Signal, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+def _draw(
+    signal: Signal, n_histories: int, count: int, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
     """Items (histories, count) in proportion to the signal, and the draws for each unit of it."""
-    by_event = np.einsum("hel->he", signal.amounts)
-    sums, rows = by_event.sum(axis=1), np.arange(len(by_event))[:, None]
-    events = _pick(by_event[:, None], _spread(len(rows), count, rng))
-    links = _pick(signal.amounts[rows, events], rng.uniform(1e-6, 1, events.shape))
-    items = np.where(sums[:, None] > 0, signal.items[rows, events, links], PADDING)
+    # The last row is for a history with no event to draw from.
+    items = np.pad(signal.items, [(0, 1), (0, 0)])
+    amounts = np.pad(signal.amounts, [(0, 1), (0, 0)])
+    rows = np.full((n_histories, signal.ages.max(initial=0) + 1), -1)
+    rows[signal.owners, signal.ages] = np.arange(len(signal.ages))
+    by_event = np.einsum("el->e", amounts)[rows]
+    sums = by_event.sum(axis=1)
+    events = np.take_along_axis(rows, _pick(by_event[:, None], _spread(n_histories, count, rng)), 1)
+    links = _pick(amounts[events], rng.uniform(1e-6, 1, events.shape))
+    items = np.where(sums[:, None] > 0, items[events, links], PADDING)
     return items, count / np.maximum(sums, 1e-12)
 
 

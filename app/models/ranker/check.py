@@ -1,16 +1,19 @@
 """Checks fitted weights against the plain rivals, on cases that they were not fitted on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_softmax
 
-from app.arrays import Floats, padded
+from app.arrays import Floats
 from app.models.ranker.crowd import HALF_LIVES
-from app.models.ranker.features import N_CONTEXTS, SIZES, RankingFeatures
-from app.models.ranker.replay import Replay
+from app.models.ranker.features import N_CONTEXTS, SIZES, Logits, RankingFeatures
+from app.models.ranker.pool import Pool
+from app.models.ranker.replay import Case, Replay
 
 LIST_LENGTH = 10
+BATCH_CASES, BATCH_CELLS = 16, 2**21
 LEAST_CASES, MOST_CASES = 50, 1_000
 # The best of several rivals is a little ahead by luck alone.
 CLEAR_STANDARD_ERRORS = 2
@@ -50,20 +53,16 @@ def check_weights(among_unseen: Floats, among_all: Floats, replay: Replay) -> Ch
     cases = sorted(replay.cases, key=lambda case: case.lot)[:MOST_CASES]
     if len(cases) < LEAST_CASES:
         return Check()
-    n_items = max(len(replay.statistics.contents), replay.crowd.ignored_items.max(initial=0) + 1)
-    is_known = padded(replay.crowd.is_known, n_items, False)
+    pool = Pool.of(replay.statistics, replay.crowd, head=np.flatnonzero(replay.crowd.is_known))
+    weights, n_known = np.array([among_all, among_unseen, *RIVALS.values()]), len(pool.head)
     gains, hits, is_return = [], [], []
-    for case in cases:
-        features = RankingFeatures(replay.statistics, replay.crowd, [case.situation])
-        logits = np.array(
-            [features.logits(one, len(is_known)) for one in (among_unseen, *RIVALS.values())]
-        )
-        logits[:, ~is_known] = -np.inf
-        with_repeats = np.where(is_known, features.logits(among_all, len(is_known)), -np.inf)
-        lifts = log_softmax(with_repeats)[case.wanted] + np.log(is_known.sum())
+    for case, scored in _scored(cases, weights, pool):
+        with_repeats, logits = scored.values[0, :n_known], scored.values[1:, :n_known]
+        wanted = pool.places(case.wanted)
+        lifts = log_softmax(with_repeats)[wanted] + np.log(n_known)
         gains.append(lifts @ case.worths / (case.worths.sum() or 1))
-        if len(unseen := case.wanted[case.unseen_worths > 0]):
-            logits[:, case.situation.items] = -np.inf
+        if len(unseen := wanted[case.unseen_worths > 0]):
+            logits[:, scored.seen[scored.seen < n_known]] = -np.inf
             best_wanted = logits[:, unseen].max(axis=1, keepdims=True)
             hits.append((logits >= best_wanted).sum(axis=1) <= LIST_LENGTH)
             is_return.append(not case.situation.is_mid_visit)
@@ -89,3 +88,11 @@ def check_weights(among_unseen: Floats, among_all: Floats, replay: Replay) -> Ch
         is_predictable=is_predictable,
         ease_over_counts=float((by_ease + 1) / (max(by_counts) + 1)),
     )
+
+
+def _scored(cases: list[Case], weights: Floats, pool: Pool) -> Iterator[tuple[Case, Logits]]:
+    size = int(np.clip(BATCH_CELLS // (len(weights) * len(pool.head)), 1, BATCH_CASES))
+    for start in range(0, len(cases), size):
+        batch = cases[start : start + size]
+        features = RankingFeatures(pool.statistics, pool.crowd, [case.situation for case in batch])
+        yield from zip(batch, features.logits(weights, pool), strict=True)

@@ -52,7 +52,14 @@ class Crowd:
 
     @cached_property
     def ease_table(self) -> Floats:
-        return self.ease_weights.astype(np.float32)
+        """With a last column of 0, for all other items."""
+        return np.pad(self.ease_weights, [(0, 0), (0, 1)]).astype(np.float32)
+
+    def ignored_rates_of(self, items: Ints) -> Floats:
+        if len(self.ignored_items) == 0:
+            return np.zeros(len(items))
+        places = self.ignored_items.searchsorted(items).clip(max=len(self.ignored_items) - 1)
+        return np.where(self.ignored_items[places] == items, self.ignored_rates[places], 0)
 
     @cached_property
     def _ease_places(self) -> Ints:

@@ -1,9 +1,11 @@
 """The ranker's features of an item for a user at a moment, for fitting and serving alike."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,11 +24,13 @@ from app.models.quick.features import (
     Statistics,
 )
 from app.models.ranker.crowd import N_TRAITS, OPEN_RATE_TRAIT, Crowd
+from app.models.ranker.pool import OUTSIDE, Pool
 
 EASE_FADINGS = (1, LASTING, LATELY)
 N_EASE_FEATURES = 2 * len(EASE_FADINGS) + 1
 # In this order: the crowd's traits, taste, likeness to what was passed over, rules and EASE.
 SIZES = (N_TRAITS, N_TASTE_FEATURES, 1, N_RULE_FEATURES, N_EASE_FEATURES)
+_PARTS = [slice(*edges) for edges in pairwise(accumulate(SIZES, initial=0))]
 N_CONTEXTS = 8  # those of a situation, and the history's three leanings
 LEANING_ITEMS, LEANING_PRIOR_ITEMS = 100, 2
 LEAST_STRENGTH = 1e-3  # so that an item that was opened still counts as seen
@@ -52,32 +56,41 @@ class Situation:
         cls, history: History, moment: int, numbers: Ints, scale: RatingScale, visit_gap: int
     ) -> Self:
         openings, opinions = history.openings, history.opinions
-        is_read = (openings.items < len(numbers)) & ~np.isin(
-            openings.items, scale.rejected(opinions)
-        )
-        latest = np.flatnonzero(is_read)[::-1][:HISTORY_LENGTH]
+        is_read = openings.items < len(numbers)
+        if len(opinions.items):
+            is_read &= ~np.isin(openings.items, scale.rejected(opinions))
+        latest = is_read.nonzero()[0][::-1][:HISTORY_LENGTH]
         keys, strengths = openings.items[latest], np.sqrt(openings.weights[latest])
         if len(opinions.items):
             places = np.searchsorted(opinions.items, keys).clip(max=len(opinions.items) - 1)
             liking = (1 + scale.verdicts_of(opinions)[places]) / 2
             strengths = strengths * np.where(opinions.items[places] == keys, liking, 1)
         if len(keys):
-            strengths = strengths / strengths.mean()
+            strengths = strengths / (strengths.sum() / len(keys))
 
-        silence = moment - openings.times[-1] if len(openings) else LONGEST_BREAK
+        silence = int(moment - openings.times[-1]) if len(openings) else LONGEST_BREAK
         is_mid_visit = silence <= visit_gap
-        days_away = np.clip(silence, times.HOUR, LONGEST_BREAK) / times.DAY
-        steps = np.log(days_away) // np.log(BREAK_STEP)
+        days_away = min(max(silence, times.HOUR), LONGEST_BREAK) / times.DAY
+        steps = math.log(days_away) // math.log(BREAK_STEP)
         away = 0 if is_mid_visit or len(keys) == 0 else steps / 5
-        length = np.log1p(len(keys)) / 4 - 0.6 if len(keys) else 0
+        length = math.log1p(len(keys)) / 4 - 0.6 if len(keys) else 0
         passed_over = history.passed_over[0]
         return cls(
             items=numbers[keys],
-            strengths=strengths.clip(min=LEAST_STRENGTH),
+            strengths=np.maximum(strengths, LEAST_STRENGTH),
             passed_over=numbers[passed_over[passed_over < len(numbers)]],
             # Each is scaled to run over about one unit, since their weights share one prior.
             context=np.array([1, is_mid_visit, len(keys) == 0, away, length], np.float32),
         )
+
+
+class Logits(NamedTuple):
+    """One situation's."""
+
+    values: Floats  # (sets of weights, the pool's columns and then the items outside it)
+    outside: Ints  # those that the history links to
+    seen: Ints  # the columns of the history's own items
+    probes: Floats  # (sets of weights, features) for any other item's Pool.rows()
 
 
 @dataclass(frozen=True)
@@ -109,32 +122,34 @@ class RankingFeatures:
     @cached_property
     def _passed_over(self) -> Floats:  # (situations, dimensions) their mean content
         contents = self.statistics.content_table
-        sums = [contents.take(one.passed_over, 0, mode="clip").sum(0) for one in self.situations]
-        return unit(np.array(sums))
+        sums = np.zeros((len(self.situations), contents.shape[1]), np.float32)
+        for row, situation in enumerate(self.situations):
+            if len(situation.passed_over):
+                sums[row] = contents.take(situation.passed_over, 0, mode="clip").sum(0)
+        return unit(sums)
 
     @cached_property
-    def _ease(self) -> Floats:  # (situations, EASE's items + 1, features) the last row is 0
-        histories, strengths = self.quick.histories, self.quick.strengths
-        places, n_chosen = self.crowd.ease_places(histories), len(self.crowd.ease_items)
-        ages = np.arange(histories.shape[1])
+    def _ease(self) -> Floats:  # (situations, features, EASE's items + 1) the last column is 0
+        owners, ages, items, strengths = self.quick.events
+        places = self.crowd.ease_places(items[:, 0])
+        counts = places < len(self.crowd.ease_items)
+        used, columns = np.unique(places[counts], return_inverse=True)
         # An item counts once, with its greatest weight. The first sum is plain EASE.
-        weights = np.zeros((1 + len(EASE_FADINGS), len(histories), n_chosen + 1), np.float32)
-        cells = np.arange(len(histories))[:, None], places
-        weights[0][cells] = 1
-        for table, kept in zip(weights[1:], EASE_FADINGS, strict=True):
-            np.maximum.at(table, cells, (strengths * kept**ages).astype(np.float32))
-        weights = weights[:, :, :-1]
-        used = np.flatnonzero(weights[0].any(axis=0))
-        sums = weights[:, :, used] @ self.crowd.ease_table[used]
-        means = sums / np.sqrt(1 + weights.sum(axis=2, keepdims=True))
-        shares = self.statistics.shares[self.crowd.ease_items]
+        weights = np.zeros((len(self.situations), 1 + len(EASE_FADINGS), len(used)), np.float32)
+        weights[owners[counts], 0, columns] = 1
+        faded = (strengths * np.array(EASE_FADINGS) ** ages[:, None])[counts].astype(np.float32)
+        np.maximum.at(weights[:, 1:].swapaxes(1, 2), (owners[counts], columns), faded)
+        weights[:, 1:] /= np.sqrt(1 + weights[:, 1:].sum(axis=2, keepdims=True))
+        flat_weights = weights.reshape(len(weights) * weights.shape[1], len(used))
+        sums = (flat_weights @ self.crowd.ease_table[used]).reshape(*weights.shape[:2], -1)
+        shares = np.append(self.statistics.shares[self.crowd.ease_items], np.float32(1))
         # The factors bring each to about the size of the rest. A sum saturates; a lift is by share.
         features = [
-            np.log1p(sums[0].clip(min=0) * 100),
-            *np.arcsinh(means[1:] * 30),
-            *np.arcsinh(means[1:] / shares / 5),
+            np.log1p(np.maximum(sums[:, :1], 0) * 100),
+            np.arcsinh(sums[:, 1:] * 30),
+            np.arcsinh(sums[:, 1:] * (0.2 / shares)),
         ]
-        return np.pad(np.stack(features, axis=2), [(0, 0), (0, 1), (0, 0)])
+        return np.concatenate(features, axis=1)
 
     def of_items(self, items: Ints, totals: Floats) -> Floats:  # (situations, items, features)
         """`totals` are the quick features' for these items."""
@@ -145,30 +160,32 @@ class RankingFeatures:
             self.quick.taste(items),
             contents @ self._passed_over[:, :, None],
             self.quick.rules(items, totals),
-            self._ease[rows, self.crowd.ease_places(items)],
+            self._ease[rows, :, self.crowd.ease_places(items)],
         ]
         return np.concatenate(parts, axis=2)
 
-    @cached_property
-    def _linked(self) -> tuple[Ints, Floats]:
-        """For a batch of one: the items whose rule features are not all 0, and those features."""
-        quick = self.quick
-        n_items = max(len(self.crowd.traits), quick.histories.max() + 1)
-        items = quick.linked_items(n_items)[None]
-        return items[0], quick.rules(items, quick.totals(items, n_items))[0]
+    def logits(self, weights: Floats, pool: Pool, unopened_last: bool = True) -> Iterator[Logits]:
+        """context · weights · of_items() for each situation, under each of a stack of weights."""
+        mixes = (self.contexts[:, : weights.shape[1]] @ weights).swapaxes(0, 1)
+        traits, taste, passed_over, rules, ease = (mixes[:, :, part] for part in _PARTS)
+        by_taste = taste @ self.quick.probes
+        by_taste[:, :, :-2] += passed_over * self._passed_over[:, None]
+        parts = traits, by_taste, traits[:, :, OPEN_RATE_TRAIT, None], np.zeros_like(passed_over)
+        probes = np.concatenate(parts, axis=2, dtype=np.float64)
+        values = pool.products(probes.reshape(-1, probes.shape[2]), unopened_last)
+        values = values.reshape(*probes.shape[:2], -1)
+        values[:, :, : len(self.crowd.ease_items)] += (ease @ self._ease)[:, :, :-1]
 
-    def logits(self, weights: Floats, n_items: int, unopened_last: bool = True) -> Floats:
-        """context · weights · of_items() of every item, for a batch of one."""
-        quick = self.quick
-        traits, taste, passed_over, rules, ease = np.split(
-            self.contexts[0, : len(weights)] @ weights, np.cumsum(SIZES)[:-1]
-        )
-        appeal = dot(self.crowd.traits, traits)
-        # No replay weighs an item with no events, so the weights say nothing about one.
-        logits = np.full(n_items, appeal.min() if unopened_last else np.median(appeal))
-        logits[: len(appeal) - 1] = appeal[:-1]
-        logits[self.crowd.ignored_items] += traits[OPEN_RATE_TRAIT] * self.crowd.ignored_rates
-        logits += quick.weighted_taste(taste, n_items, plus=passed_over * self._passed_over[0])
-        logits[self._linked[0]] += dot(self._linked[1], rules)
-        logits[self.crowd.ease_items] += dot(self._ease[0, :-1], ease)
-        return logits
+        linked = self.quick.linked
+        all_places = pool.places(linked.items)
+        for row, (start, stop) in enumerate(pairwise(linked.offsets.tolist())):
+            own, items, places = values[row], linked.items[start:stop], all_places[start:stop]
+            outside = items[places == OUTSIDE]
+            if len(outside):
+                places[places == OUTSIDE] = own.shape[1] + np.arange(len(outside))
+                own = np.hstack([own, probes[row] @ pool.rows(outside).T], dtype=np.float32)
+            features = linked.features[:, start:stop]
+            for logits, mix in zip(own, rules[row], strict=True):
+                logits[places] += dot(features.T, mix)
+            seen = places[items.searchsorted(self.situations[row].items)]
+            yield Logits(own, outside, seen, probes[row])

@@ -5,7 +5,9 @@
 The context says whether a visit is under way, and how long the break and the history are.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -21,10 +23,12 @@ from app.data.users import UserState
 from app.models.corpus import Corpus
 from app.models.interface import Model, Models
 from app.models.quick.model import MOST_EVENTS, QuickModel
+from app.models.ranker.chances import Chances, Layout
 from app.models.ranker.check import Check
 from app.models.ranker.crowd import Crowd, CrowdCounter
 from app.models.ranker.features import RankingFeatures, Situation
 from app.models.ranker.fitting import Weights, fit_ranker
+from app.models.ranker.pool import Pool
 from app.models.ranker.replay import Past
 
 
@@ -76,30 +80,39 @@ class Ranker(Model):
         return present(max(self.newest, int(history.openings.times.max(initial=0))), now)
 
     def log_probabilities(
-        self, history: History, moment: int, n_items: int, models: Models, when_shown: bool = False
+        self, history: History, moment: int, n_items: int, models: Models
     ) -> Floats:
-        if n_items == 0:
-            return np.zeros(0, np.float32)
+        [chances] = self.chances([history], [moment], n_items, models)
+        return chances.of_all()
+
+    def chances(
+        self,
+        histories: Sequence[History],
+        moments: Sequence[int],
+        n_items: int,
+        models: Models,
+        when_shown: bool = False,
+    ) -> list[Chances]:
+        """Many histories at once cost far less than each alone."""
         quick, weights = models[QuickModel], self.weights
-        numbers = quick.numbers(n_items)
-        situation = Situation.of(history, moment, numbers, self.scale, self.visit_gap)
-        features = RankingFeatures(quick.statistics, self.crowd, [situation])
-        if when_shown and weights.when_shown.size:
-            logits = features.logits(weights.when_shown, n_items, unopened_last=False)
-            return _normalised(logits)[numbers]
+        numbers, layout = quick.numbers(n_items), self._layout(quick)
+        situations = [
+            Situation.of(history, moment, numbers, self.scale, self.visit_gap)
+            for history, moment in zip(histories, moments, strict=True)
+        ]
+        stack = [weights.among_unseen, weights.among_all]
+        if is_shown := bool(when_shown and weights.when_shown.size):
+            stack = [weights.when_shown]
+        features = RankingFeatures(quick.statistics, self.crowd, situations)
+        logits = features.logits(np.array(stack), layout.pool, unopened_last=not is_shown)
+        return [Chances.of(one, layout, n_items) for one in logits]
 
-        among_unseen = features.logits(weights.among_unseen, n_items)
-        if len(situation.items) == 0:
-            return _normalised(among_unseen)[numbers]
-        scores = _normalised(features.logits(weights.among_all, n_items))
-        is_unseen = np.ones(n_items, bool)
-        is_unseen[situation.items] = False
-        if is_unseen.any():
-            unseen_share = np.exp(scores[is_unseen]).sum() + 1e-30
-            scores[is_unseen] = _normalised(among_unseen[is_unseen]) + np.log(unseen_share)
-        return scores[numbers]
+    def _layout(self, quick: QuickModel) -> Layout:
+        if not self._layouts or self._layouts[0].quick is not quick:
+            pool = Pool.of(quick.statistics, self.crowd)
+            self._layouts[:] = [Layout(quick, pool, quick.keys(pool.head))]
+        return self._layouts[0]
 
-
-def _normalised(logits: Floats) -> Floats:
-    logits = logits - logits.max()
-    return logits - np.log(np.exp(logits).sum())
+    @cached_property
+    def _layouts(self) -> list[Layout]:
+        return []

@@ -85,10 +85,10 @@ class Estimator:
     def basis_message(self) -> str:
         """The one sentence that every reply, report and page gives."""
         if not self.pooled:
-            return "Utility rests on return times, which the paper estimator trusts without a test."
+            return "The paper estimator assumes, with no test, that content brings people back."
         if self.population.basis_is_returns:
-            return "Utility rests on return times: what people open predicts when they come back."
-        return "Utility rests on taste: what people open is not shown to predict their returns."
+            return "What people open predicts when they come back, so lists can favour what lasts."
+        return "Content is not shown to bring people back, so lists go by what they would open."
 
 
 def shortened(vectors: Floats) -> Floats:

@@ -78,7 +78,10 @@ def _plan(form: QueryParams) -> dict[str, Any]:
         if (name := form.get(f"arm_{row}", "").strip()) in arms:
             raise OperatorError(f"two arms are named {name!r}")
         if name:
-            arms[name], shares[name] = parameters, typed(form.get(f"share_{row}") or "1")
+            arms[name], shares[name] = (
+                parameters,
+                typed(form.get(f"share_{row}") or "1", is_share=True),
+            )
         elif parameters:
             raise OperatorError(f"arm {row} needs a name")
     if len(arms) < 2:

@@ -23,12 +23,12 @@ def is_page(path: str) -> bool:
     return path in ("/", "/dashboard") or path.startswith("/dashboard/")
 
 
-def _is_for_a_person(scope: Scope) -> bool:
+def _is_for_a_person(scope: Scope, status: int) -> bool:
     if is_page(scope["path"]):
         return True
     headers = Headers(scope=scope)
     is_browser = "text/html" in headers.get("accept", "") and "authorization" not in headers
-    return is_browser and scope["method"] == "GET" and "route" not in scope
+    return is_browser and scope["method"] == "GET" and ("route" not in scope or status == 405)
 
 
 def _in_words(detail: Any) -> str:
@@ -50,7 +50,7 @@ class FailuresAsPages:
 
         async def send_or_show(message: Message) -> None:
             nonlocal status
-            if message.get("status", 0) >= 400 and _is_for_a_person(scope):
+            if message.get("status", 0) >= 400 and _is_for_a_person(scope, message["status"]):
                 is_json = (b"content-type", b"application/json") in message["headers"]
                 status = message["status"] if is_json else None
             if status is None:

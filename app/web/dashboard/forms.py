@@ -1,6 +1,7 @@
 """Turns forms into what the API takes, and its complaints into words."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,7 +25,9 @@ SCENARIO_FIELDS = {
     "objective": Field("Rank by", "objective"),
     "n": Field("Length", "number", "10, if left empty"),
     "exclude_seen": Field("Leave out what they have opened", "flag"),
-    "filter": Field("Only items that pass", "lines", "A condition a line, as in: year >= 1990"),
+    "filter": Field(
+        "Only items that pass", "lines", "A condition a line, as in: 'Drama' IN categories"
+    ),
     "category": Field("Only these categories", "lines", "One a line"),
     "exclude_category": Field("Never these categories", "lines", "One a line"),
     "max_per": Field("At most so many alike", "lines", "One a line, as in: categories:3"),
@@ -38,10 +41,12 @@ SCENARIO_FIELDS = {
 }
 
 
-def typed(text: str) -> Any:
+def typed(text: str, is_share: bool = False) -> Any:
     """A number or a flag if it is one. Anything else is left for the checks to refuse."""
     with suppress(ValueError, RecursionError):
-        if isinstance(parsed := json.loads(text), int | float):
+        if isinstance(
+            parsed := json.loads(text.removesuffix("%") if is_share else text), int | float
+        ):
             return parsed
     return text
 
@@ -76,9 +81,24 @@ def scenario_texts(parameters: Mapping[str, Any]) -> dict[str, str]:
     return {name: text(parameters.get(name)) for name in SCENARIO_FIELDS}
 
 
+def _in_words(problem: Mapping[str, Any]) -> str:
+    if problem["type"].startswith(("int_", "float_", "finite_")):
+        return f"must be a {'whole ' * problem['type'].startswith('int_')}number"
+    return problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+
+
+def warning_in_words(warning: str) -> str:
+    """The API's warnings name its parameters, and tell how to write a query."""
+    name, _, rest = warning.partition(": ")
+    labels = {name: field.label for name, field in SCENARIO_FIELDS.items()}
+    if heading := (labels | {"similar_to": "Beside the item"}).get(name):
+        return f"{heading}: {re.sub('repeat the parameter.*', 'put each on its own line.', rest)}"
+    return warning
+
+
 def complaints(error: ValidationError | OperatorError) -> list[str]:
     if isinstance(error, ValidationError):
-        found = [(one["loc"], one["msg"].removeprefix("Value error, ")) for one in error.errors()]
+        found = [(one["loc"], _in_words(one)) for one in error.errors()]
     else:
         found = [(getattr(error, "place", ()), str(error))]
     said = []

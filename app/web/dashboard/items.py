@@ -47,6 +47,7 @@ def catalogue_page(request: Request, query: Annotated[CatalogueQuery, Query()]) 
         "catalogue",
         query=query,
         report=report.reply,
+        is_fitted=report.is_counted,
         chart=plots.impulse_against_utility(report.effects)
         if report.effects and is_browsing
         else None,

@@ -10,6 +10,7 @@ from app.serving.replies import Recommendation
 from app.serving.reports import Entry, item_entries
 from app.serving.requests import Asked
 from app.serving.service import Service
+from app.web.dashboard.forms import warning_in_words
 from app.web.dashboard.wording import count, label
 
 MOST_SHOWN, LATEST_OPENS, USUAL_SHARE, HITS = 50, 50, 0.15, 20
@@ -47,7 +48,7 @@ def preview(service: Service, user_id: str, asked: Asked, explain: bool = True) 
         entry, because = entries[item["item_id"]], entries.get(item.get("because") or "")
         reason = reasons.of(entry, because) if reasons else ""
         lines.append(Line(entry, reason, None if because is entry else because))
-    warnings = reply.get("warnings", [])
+    warnings = list(map(warning_in_words, reply.get("warnings", [])))
     return Preview(lines, warnings, len(reply["items"]), reply["objective"], reply["arm"])
 
 

@@ -1,5 +1,6 @@
 """Pages that edit scenarios, with a preview before saving."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -15,7 +16,13 @@ from app.serving.service import Service
 from app.store.attributes import known_attributes
 from app.store.scenarios import delete_scenario, read_scenario, read_scenarios
 from app.store.users import latest_users, standing_users
-from app.web.dashboard.forms import SCENARIO_FIELDS, complaints, scenario_from, scenario_texts
+from app.web.dashboard.forms import (
+    SCENARIO_FIELDS,
+    complaints,
+    scenario_from,
+    scenario_texts,
+    warning_in_words,
+)
 from app.web.dashboard.previews import preview
 from app.web.dashboard.queries import Pasted
 from app.web.dashboard.render import address, page
@@ -59,12 +66,14 @@ def save(request: Request, name: Id, form: Form) -> Response:
         form.get("item", "")[:2_000],
     )
     draft = scenario_from(form, _stored(service, name) or {})
+    query = ScenarioQuery(name=name, user=user, item=item, is_draft=True)
     try:
+        doubts = [] if form.get("anyway") else _doubts(service, draft)
+        if doubts:
+            return _editor(request, query, draft, doubts)
         save_scenario(service, name, draft)
     except (ValidationError, OperatorError):
-        return _editor(
-            request, ScenarioQuery(name=name, user=user, item=item, is_draft=True), draft
-        )
+        return _editor(request, query, draft)
     return RedirectResponse(address("scenario", name=name, user=user, item=item, saved=1), 303)
 
 
@@ -74,7 +83,17 @@ def delete(request: Request, name: Id, _: Form) -> Response:
     return RedirectResponse(address("scenarios"), 303)
 
 
-def _editor(request: Request, query: ScenarioQuery, draft: dict[str, Any]) -> Response:
+def _doubts(service: Service, draft: dict[str, Any]) -> list[str]:
+    """A slip here would empty a live row, or let through what it was meant to keep out."""
+    layer, warnings = check_scenario(service, draft)
+    with service.reading() as (snapshot, _):
+        unknown = [i for i in layer.get("exclude", ()) if snapshot.catalogue.key_of(i) is None]
+    return [*map(warning_in_words, warnings), *(f"No item has the id {i!r}." for i in unknown[:5])]
+
+
+def _editor(
+    request: Request, query: ScenarioQuery, draft: dict[str, Any], doubts: Sequence[str] = ()
+) -> Response:
     service, stored = service_of(request), _stored(service_of(request), query.name)
     with service.reading() as (snapshot, connection):
         user_id = query.user.strip() or next(iter(latest_users(connection, 1)), "a-new-visitor")
@@ -90,7 +109,7 @@ def _editor(request: Request, query: ScenarioQuery, draft: dict[str, Any]) -> Re
     return page(
         request,
         "scenario",
-        422 if mistakes else 200,
+        422 if mistakes or doubts else 200,
         query=query,
         user_id=user_id,
         is_known_user=bool(known_users),
@@ -101,6 +120,7 @@ def _editor(request: Request, query: ScenarioQuery, draft: dict[str, Any]) -> Re
         boosts=draft.get("boosts") or [],
         attributes=attributes,
         mistakes=mistakes,
+        doubts=doubts,
         draft_list=None if mistakes else preview(service, user_id, Asked(parameters, draft=layer)),
         saved_list=preview(service, user_id, Asked(parameters), explain=False)
         if stored is not None and is_changed

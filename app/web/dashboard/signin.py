@@ -94,7 +94,8 @@ def _own_page(address: str) -> str:
 
 async def ask_to_sign_in(request: Request, _: Exception) -> Response:
     wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-    return page(request, "sign-in", 401, next=_own_page(wanted), refused=False, is_in=False)
+    shown = {"next": _own_page(wanted), "was_form": request.method == "POST"}
+    return page(request, "sign-in", 401, refused=False, is_in=False, **shown)
 
 
 @router.get("/dashboard/sign-in")

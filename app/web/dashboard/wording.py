@@ -6,29 +6,32 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
+from markupsafe import Markup, escape
+
 from app import times
 from app.analysis.verdict import IN_WORDS
 from app.data.attributes import Known
+from app.recommend.request import OBJECTIVES
 from app.web.dashboard.forms import SCENARIO_FIELDS
 
 MEASURES = IN_WORDS
-OBJECTIVES = {
-    "balanced": "what they would open, tilted to what lasts",
-    "next": "what they would open next",
-    "utility": "lasting pull alone",
-    "engagement": "any pull, lasting or not",
-    "utility_rate": "lasting pull times visits",
-    "trending": "what is trending",
-    "newest": "what is newest",
-}
 STANDINGS = {
     "listed": ("", "It can be recommended."),
     "deleted": ("deleted", "It was deleted, so no list holds it."),
-    "hidden": ("hidden", "It is hidden. Post it with available: true to bring it back."),
-    "expired": ("expired", "It has expired. Post a later expires_at to bring it back."),
+    "hidden": ("hidden", "It is hidden. Send it to /items with available: true to bring it back."),
+    "expired": (
+        "expired",
+        "It has expired. Send it to /items with a later expires_at to bring it back.",
+    ),
     "unpublished": ("not out yet", "No list holds it until its published_at."),
-    "unposted": ("not in the catalogue", "Only events name it. Post it to let lists hold it."),
-    "only_shown": ("only shown", "Only impressions name it. Post it to let lists hold it."),
+    "unposted": (
+        "not in the catalogue",
+        "Only events name it, so no list holds it until you import it.",
+    ),
+    "only_shown": (
+        "only shown",
+        "Only impressions name it, so no list holds it until you import it.",
+    ),
 }
 VERDICTS = {
     "lasting": "People who open it keep coming back.",
@@ -42,6 +45,11 @@ def label(text: object, most: int = 90) -> str:
     """Short enough for a row, and unable to turn its neighbours round."""
     shown = " ".join(_DIRECTION_CONTROLS.sub("", str(text)).split())
     return shown if len(shown) <= most else f"{shown[: most - 1]}…"
+
+
+def with_code(text: str) -> Markup:
+    """For a message that is also written for terminals."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def count(number: float, one: str, several: str = "") -> str:
@@ -106,7 +114,7 @@ def deed(event_type: str | None, rating: float | None, weight: float | None) -> 
 def against_trending(ours: float, theirs: float, cases: int) -> str:
     """The cases are taken as unpaired, which errs towards calling the two level."""
     if abs(ours - theirs) <= 2 * ((ours * (1 - ours) + theirs * (1 - theirs)) / cases) ** 0.5:
-        return "They do about as well as a trending list."
+        return "This small test cannot tell them from a trending list."
     return f"They do {'better' if ours > theirs else 'worse'} than a trending list."
 
 
@@ -135,5 +143,6 @@ def attribute_names(known: Known) -> list[str]:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    function.__name__: function for function in (label, count, day, when, percent, chance, value)
+    function.__name__: function
+    for function in (label, with_code, count, day, when, percent, chance, value)
 } | {"number": "{:,.0f}".format}
