@@ -1,6 +1,6 @@
 """system2 serve"""
 
-import importlib
+import gc
 import logging
 import multiprocessing
 import os
@@ -87,15 +87,14 @@ def api() -> "FastAPI":
     stop_with_parent()
     use_one_blas_thread()
     sys.setswitchinterval(0.0005)  # or each request could wait 5 ms behind a writing thread
-    # matplotlib takes half a second to import: not before the first request, but before a page.
-    warm_up = threading.Timer(1, importlib.import_module, ["app.web.dashboard.plots"])
-    warm_up.daemon = True
     settings, database = start()
     app = create_app(
         Service(database, settings.list_defaults()), settings.api_keys, settings.write_keys
     )
     parser()  # or the first filter would wait for it
-    warm_up.start()
+    # Each full collection would walk all of the libraries' objects, while every request waits.
+    gc.freeze()
+    gc.set_threshold(20_000)
     return app
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from app.arrays import Bools, Floats, Ints, dot, padded
 from app.data.records import VECTOR_TYPE
 
-NO_ROW = -1
+NO_ROW, MEAN_SAMPLE = -1, 2_000
 SPARE_SHARE = 0.25  # of a table's rows, so that copying it is rare
 CELLS_A_THREAD, _THREADS = 4_000_000, min(os.cpu_count() or 1, 4)
 _helpers = ThreadPoolExecutor(_THREADS)
@@ -141,9 +141,17 @@ class Vectors:
             vectors[is_learned] = self.learned.take(rows[is_learned] - n_supplied)
         return vectors
 
-    def products(self, direction: Floats) -> Floats:  # (items,)
-        """Each item's vector · direction."""
+    @cached_property
+    def mean(self) -> Floats:
+        """Of a sample, where there are many."""
+        vectors = self.take(np.arange(0, len(self), 1 + len(self) // MEAN_SAMPLE))
+        return vectors.sum(axis=0) / max(len(vectors), 1)
+
+    def products(self, direction: Floats, among: Ints | None = None) -> Floats:
+        """Each item's vector · direction, or those of some items."""
         direction = direction.astype(np.float32)
+        if among is not None:
+            return dot(self.take(among), direction)
         parts = [_products(self._supplied, direction), self.learned.products(direction)]
         zero_for_no_row = np.zeros(1, np.float32)
         return np.concatenate([*parts, zero_for_no_row])[self._rows]

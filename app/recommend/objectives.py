@@ -1,5 +1,6 @@
 """Every item's score for one user, from the best models that there are for them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,7 +16,7 @@ from app.models.returns.model import Basis, ReturnsModel
 from app.models.returns.user_model import UserModel
 from app.models.transformer.model import Transformer
 from app.models.trending.model import Trending
-from app.recommend.balanced import Balancer
+from app.recommend.balanced import Scored
 from app.recommend.published import Published
 from app.recommend.request import NEXT_ITEM_OBJECTIVES, Objective
 
@@ -34,18 +35,23 @@ class Scores:
     next_model: str | None = None
     user_model: UserModel | None = None
     are_logs: bool = False  # of a chance or a count
+    ceiling: float = -np.inf  # as in Scored
 
 
-def score(balancer: Balancer, user: UserState, objective: Objective) -> Scores:
-    """For `balanced` these are the chances, which have yet to be balanced."""
-    published = balancer.published
+def score(
+    published: Published,
+    user: UserState,
+    objective: Objective,
+    now: int,
+    balanced: Callable[[], Scored],
+) -> Scores:
     if objective == "newest":
-        return _by_age(published.catalogue, balancer.now)
+        return _by_age(published.catalogue, now)
     if objective == "trending":
         values = published.models[Trending].scores(user, published.catalogue, published.models)
         return Scores(values, "shared", are_logs=True)
     if objective in NEXT_ITEM_OBJECTIVES:
-        scores = _by_chance(balancer, user, objective)
+        scores = _by_chance(published, user, balanced if objective == "balanced" else None)
     else:
         scores = _by_returns(published, user, objective)
     return scores or _by_popularity(published)
@@ -80,36 +86,37 @@ def _by_age(catalogue: Catalogue, now: int) -> Scores:
     )
 
 
-def _by_chance(balancer: Balancer, user: UserState, objective: Objective) -> Scores | None:
-    """log P(the item is next), or for `balanced` log P(it is opened now)"""
-    catalogue, models = balancer.published.catalogue, balancer.published.models
+def _by_chance(
+    published: Published, user: UserState, balanced: Callable[[], Scored] | None
+) -> Scores | None:
+    """log P(the item is next), or what `balanced` makes of log P(it is opened now)"""
+    catalogue, models = published.catalogue, published.models
     returns = models.get(ReturnsModel)
     personal = returns.personal_model(user, catalogue.vectors) if returns else None
     if models.get(QuickModel) is None or (returns and not returns.has_users and personal is None):
         return None  # there are no models, or they were fitted before there was any event
-    values, name = (
-        balancer.chances(user) if objective == "balanced" else _next(balancer.published, user)
-    )
+    scored = balanced() if balanced else by_next(published, user)
     history = user.history
     is_personal = (
-        personal or len(history) or len(history.opinions.items) or name == Transformer.NAME
+        personal or len(history) or len(history.opinions.items) or scored.model == Transformer.NAME
     )
     return Scores(
-        values=values,
+        values=scored.values,
+        ceiling=scored.ceiling,
         source="personal" if is_personal else "population",
         basis=returns.basis if returns else "taste",
-        next_model=name,
+        next_model=scored.model,
         user_model=(personal or returns.typical) if returns else None,
         are_logs=True,
     )
 
 
-def _next(published: Published, user: UserState) -> tuple[Floats, str]:
+def by_next(published: Published, user: UserState) -> Scored:
     catalogue, models = published.catalogue, published.models
     transformer = models.get(Transformer)
     if transformer and (values := transformer.scores(user, catalogue, models)) is not None:
-        return values, Transformer.NAME
-    return models[QuickModel].scores(user, catalogue, models), QuickModel.NAME
+        return Scored(values, Transformer.NAME)
+    return Scored(models[QuickModel].scores(user, catalogue, models), QuickModel.NAME)
 
 
 def _by_returns(published: Published, user: UserState, objective: Objective) -> Scores | None:

@@ -1,7 +1,9 @@
 """A list is made in five steps: choose the objective, score, apply the rules, select, explain."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NotRequired
 
 import numpy as np
@@ -15,12 +17,14 @@ from app.models.returns.user_model import UserModel
 from app.recommend import reasons
 from app.recommend.balanced import Balancer
 from app.recommend.defaults import Choice, ListDefaults
-from app.recommend.objectives import Scores, Source, by_likeness, score
+from app.recommend.objectives import Scores, Source, by_likeness, by_next, score
 from app.recommend.published import Published
 from app.recommend.request import ListRequest, Objective
 from app.recommend.rules import Rules, admits_unknown_item, is_filtered, left_out_for_user
 from app.recommend.selection import best, draw
 from app.recommend.variety import Cap, best_varied, draw_varied
+
+USERS_AT_ONCE = 16  # whose scores fit in a processor's cache
 
 
 class ScoredItem(TypedDict):
@@ -50,8 +54,8 @@ def make_lists(
     now: int,
 ) -> list[UserList]:
     """One for each user."""
-    pipeline = Pipeline(published, defaults, now)
-    return [pipeline.page(user, [request])[0] for user in users]
+    pages = Pipeline(published, defaults, now).pages(users, [[request]] * len(users))
+    return [made for [made] in pages]
 
 
 class Pipeline:
@@ -62,8 +66,28 @@ class Pipeline:
         self._balancer = Balancer(published, defaults, now)
         self._rules = Rules(published.catalogue, now)
 
-    def page(self, user: UserState, requests: Sequence[ListRequest]) -> list[UserList]:
-        """A list for each request, with no item in two. Those that can share scores do."""
+    def pages(
+        self, users: Sequence[UserState], requests: Sequence[Sequence[ListRequest]]
+    ) -> list[list[UserList]]:
+        """For each user, a list for each of their requests, with no item in two."""
+        pages = []
+        for start in range(0, len(users), USERS_AT_ONCE):
+            batch = list(
+                zip(
+                    *(part[start : start + USERS_AT_ONCE] for part in (users, requests)),
+                    strict=True,
+                )
+            )
+            self._balancer.foresee([user for user, own in batch if any(map(self._is_usual, own))])
+            pages += [self._page(user, own) for user, own in batch]
+        return pages
+
+    def _is_usual(self, request: ListRequest) -> bool:
+        is_own = not request.recent and request.candidates is None and request.similar_to is None
+        return is_own and (request.objective or self._defaults.objective) == "balanced"
+
+    def _page(self, user: UserState, requests: Sequence[ListRequest]) -> list[UserList]:
+        """The lists that can share scores do."""
         rows: list[UserList] = []
         scored: dict[Hashable, Scores] = {}
         for request in requests:
@@ -75,8 +99,11 @@ class Pipeline:
         self, user: UserState, request: ListRequest, taken: Ints, scored: dict[Hashable, Scores]
     ) -> UserList:
         catalogue, balancer, rules = self._catalogue, self._balancer, self._rules
-        recent = catalogue.keys_of(request.recent)
-        user = replace(user, history=user.history.followed_by(recent, balancer.now), recent=recent)
+        if request.recent:
+            recent = catalogue.keys_of(request.recent)
+            user = replace(
+                user, history=user.history.followed_by(recent, balancer.now), recent=recent
+            )
         choice = self._defaults.choose(request)
         if request.candidates is not None:
             balancer = replace(balancer, when_shown=True)
@@ -89,15 +116,19 @@ class Pipeline:
             tuple(request.recent),
             request.popularity_discount,
         )
-        if alike not in scored:
-            scored[alike] = self._scores(balancer, user, request, choice)
-        scores = scored[alike]
-        # Restrictions come after the scores, so that they do not change the order of what passes.
-        values = rules.boost(scores.values.copy(), scores.are_logs, request, user)
-        values = rules.restrict(values, request, user)
-        values[taken] = -np.inf
+        # The likely items are tried first, and all only if another one might have had a place.
+        for in_full in (request.temperature > 0, True):
+            if alike not in scored or (in_full and scored[alike].ceiling > -np.inf):
+                scored[alike] = self._scores(balancer, user, request, choice, in_full)
+            scores = scored[alike]
+            # Restrictions come after the scores, so that they leave the order of what passes.
+            values = rules.boost(scores.values.copy(), scores.are_logs, request, user)
+            values = rules.restrict(values, request, user)
+            values[taken] = -np.inf
+            keys, items = _select(catalogue, values, request)
+            if _is_sure(scores, request, items):
+                break
 
-        keys, items = _select(catalogue, values, request)
         if request.explain and scores.user_model:
             _explain(items, catalogue.vectors.take(keys), scores.user_model)
         if request.explain and request.similar_to is None:
@@ -116,20 +147,35 @@ class Pipeline:
         )
 
     def _scores(
-        self, balancer: Balancer, user: UserState, request: ListRequest, choice: Choice
+        self,
+        balancer: Balancer,
+        user: UserState,
+        request: ListRequest,
+        choice: Choice,
+        in_full: bool,
     ) -> Scores:
         """With -inf for what is unavailable, and for what the user has turned down or seen."""
-        theirs = left_out_for_user(self._published, user.history, choice.exclude_seen)
-        left_out = np.append(self._rules.unavailable(request), theirs)
+        published = self._published
+        theirs = left_out_for_user(published, user.history, choice.exclude_seen)
+        left_out = np.concatenate([self._rules.unavailable(request), theirs])
         if request.similar_to is None:
-            scores = score(balancer, user, choice.objective)
+            needed = None if in_full else self._catalogue.keys_of(request.candidates or ())
+            balanced = partial(
+                balancer.balance, user, left_out, request.popularity_discount, needed
+            )
+            scores = score(published, user, choice.objective, balancer.now, balanced)
         else:
-            scores = by_likeness(self._published, request.similar_to, is_filtered(request, user))
-        if choice.objective == "balanced" and scores.next_model:
-            chances = balancer.discounted(scores.values, request.popularity_discount)
-            scores = replace(scores, values=balancer.balance(chances, user, left_out))
+            scores = by_likeness(published, request.similar_to, is_filtered(request, user))
         scores.values[left_out] = -np.inf
         return scores
+
+
+def _is_sure(scores: Scores, request: ListRequest, items: list[ScoredItem]) -> bool:
+    """That no item without a score would have made the list."""
+    if scores.ceiling == -np.inf or request.candidates is not None:
+        return True
+    most_boost = sum(max(math.log(boost["factor"]), 0) for boost in request.boosts)
+    return len(items) == request.n and items[-1]["score"] >= scores.ceiling + most_boost
 
 
 def _select(
@@ -173,9 +219,15 @@ def _reasons(
         return [None] * len(keys)
     if scores.next_model is None:
         return reasons.by_vectors(balancer.published, user, keys)
-    return reasons.by_leaving_out(
-        balancer.published, user, keys, lambda other: score(balancer, other, objective).values
-    )
+    published, balancer = balancer.published, replace(balancer)  # with nothing foreseen
+
+    def chances(users: list[UserState]) -> Floats:
+        if objective == "next":
+            return np.array([by_next(published, one).values[keys] for one in users])
+        balancer.foresee(users)
+        return np.array([balancer.chances(one, keys).values[keys] for one in users])
+
+    return reasons.by_leaving_out(published, user, keys, chances)
 
 
 def _give_reasons(items: list[ScoredItem], catalogue: Catalogue, sources: list[int | None]) -> None:

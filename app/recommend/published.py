@@ -1,6 +1,8 @@
 """All that lists are made from, besides the user."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from app.arrays import Floats
 from app.data.catalogue import Catalogue
@@ -20,6 +22,11 @@ class Published:
     models: Models
     popularity: Floats | None = None  # by item key; it is read only if may_need_counts()
     fatigue: float = USUAL_FATIGUE
+
+    @cached_property
+    def kept(self) -> dict[str, Any]:
+        """For what is slow to work out from these, and the same for every user."""
+        return {}
 
     @property
     def neighbours(self) -> Neighbours:

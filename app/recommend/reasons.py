@@ -15,20 +15,28 @@ LEAST_NATS, LEAST_LIKENESS = 0.2, 0.1
 
 
 def by_leaving_out(
-    published: Published, user: UserState, listed: Ints, chances: Callable[[UserState], Floats]
+    published: Published,
+    user: UserState,
+    listed: Ints,
+    chances: Callable[[list[UserState]], Floats],
 ) -> list[int | None]:
-    """For each listed item, the one without which its chance falls most, of those most like it."""
+    """For each listed item, the one without which its chance falls most, of those most like it.
+
+    `chances` gives the listed items' for each of some users.
+    """
     sources = _sources(published, user)
     if len(sources) == 0:
         return [None] * len(listed)
     catalogue, neighbours = published.catalogue, published.neighbours
-    likeness = np.array([neighbours.likeness(catalogue, item)[listed] for item in sources[:, None]])
+    likeness = np.array([neighbours.likeness(catalogue, item, listed) for item in sources[:, None]])
     likeness[sources[:, None] == listed] = np.inf  # a repeat
     by_turn = np.argsort(-likeness, axis=0, kind="stable")[:SUSPECTS_AN_ITEM].ravel()
     rows = list(dict.fromkeys(by_turn.tolist()))[:MOST_TRIED]
     tried = sources[rows]
-    without = [chances(replace(user, history=user.history.without(item)))[listed] for item in tried]
-    lifts = chances(user)[listed] - np.array(without)
+    whole, *without = chances(
+        [user, *(replace(user, history=user.history.without(i)) for i in tried)]
+    )
+    lifts = whole - np.array(without)
     return _strongest(tried, lifts * (likeness[rows] >= LEAST_LIKENESS), LEAST_NATS)
 
 

@@ -100,7 +100,7 @@ def admits_unknown_item(item_id: str, request: ListRequest, user: UserState) -> 
 
 
 def left_out_for_user(published: Published, history: History, exclude_seen: bool) -> Ints:
-    keys = published.rating_scale.rejected(history.opinions)
-    if exclude_seen:
-        keys = np.append(keys, history.seen)
+    keys = history.seen if exclude_seen else history.seen[:0]
+    if len(history.opinions.items):
+        keys = np.append(keys, published.rating_scale.rejected(history.opinions))
     return keys[keys < len(published.catalogue)]

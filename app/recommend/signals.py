@@ -17,6 +17,8 @@ LATEST_LIKED = 200
 
 def sink_passed_over(scores: Floats, history: History) -> None:
     items, counts = history.passed_over
+    if len(items) == 0:
+        return
     is_known = items < len(scores)
     excess = (counts[is_known] - FREE_IMPRESSIONS).clip(min=0)
     scores[items[is_known]] -= SINKING_POWER * np.log1p(excess)
@@ -29,16 +31,21 @@ def sink_already_served(scores: Floats, user: UserState, fatigue: float) -> None
         scores[items[gives_way]] -= fatigue * stale[gives_way]
 
 
-def sink_rejected_kinds(scores: Floats, history: History, published: Published) -> None:
-    rejected = published.rating_scale.rejected(history.opinions)
-    if len(rejected) == 0:
+def sink_rejected_kinds(
+    scores: Floats, history: History, published: Published, among: Ints | None
+) -> None:
+    if len(history.opinions.items) == 0:
+        return
+    if len(rejected := published.rating_scale.rejected(history.opinions)) == 0:
         return
     catalogue = published.catalogue
 
     def likeness(items: Ints) -> Floats:
         items = items[items < len(catalogue)]
-        content = published.neighbours.by_content(catalogue, items)
-        return content.clip(min=0) + published.neighbours.co_opening(items, len(catalogue))
+        content = published.neighbours.by_content(catalogue, items, among)
+        return content.clip(min=0) + published.neighbours.co_opening(items, len(catalogue), among)
 
     liked = likeness(np.setdiff1d(history.openings.items[-LATEST_LIKED:], rejected))
-    scores -= np.log1p((likeness(rejected) / (liked + BENEFIT_OF_DOUBT)) ** KIND_POWER)
+    scores[slice(None) if among is None else among] -= np.log1p(
+        (likeness(rejected) / (liked + BENEFIT_OF_DOUBT)) ** KIND_POWER
+    )

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from cachetools import TTLCache
@@ -15,6 +15,7 @@ from app.store.log import extend_tail, is_long, read_log, read_tail
 
 MOST_BYTES = 128 * 2**20
 ENTRY_BYTES = 8_000  # its Python objects, and the tokens that the transformer keeps beside it
+ROW_BYTES = 64  # at most
 KEPT_SECONDS = 3_600  # so that an erased user's history does not linger
 
 
@@ -31,14 +32,12 @@ class _Entry:
         return bool(user.version - self.version == user.log_rows - self.log_rows)
 
 
-def _array_bytes(value: object) -> int:
-    if is_dataclass(value):
-        return sum(map(_array_bytes, vars(value).values()))
-    return value.nbytes if isinstance(value, np.ndarray) else 0
-
-
 def _size(entry: _Entry) -> int:
-    return min(ENTRY_BYTES + _array_bytes(entry), MOST_BYTES)
+    history = entry.history
+    rows = len(history) + len(history.weightless) + len(history.seen) + len(history.opinions.items)
+    if entry.tail:
+        rows = 2 * rows + len(entry.tail.arrivals.items)
+    return min(ENTRY_BYTES + ROW_BYTES * rows, MOST_BYTES)
 
 
 class HistoryCache:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
@@ -14,7 +15,7 @@ from app.recommend.mistakes import placeholder_warnings, request_warnings
 from app.recommend.pipeline import Pipeline, UserList
 from app.recommend.published import Published, may_need_counts
 from app.recommend.request import ListRequest
-from app.serving.replies import ItemList, Ranking, Recommendation, moment, warned
+from app.serving.replies import ItemList, Recommendation, moment, warned
 from app.serving.requests import Asked, Requests
 from app.serving.service import Service
 from app.serving.states import user_states
@@ -22,6 +23,13 @@ from app.store.assignments import assign_by_hash
 from app.store.database import AnyRow
 from app.store.snapshot import Snapshot
 from app.store.users import standing_users
+
+
+class Wanted(NamedTuple):
+    """One user's lists, with no item in two."""
+
+    user_id: str
+    rows: Sequence[Asked]
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class _Order:
 
 
 @dataclass(frozen=True)
-class _Made:
+class Made:
     order: _Order
     made: UserList
     snapshot: Snapshot
@@ -49,6 +57,10 @@ class _Made:
     def is_about_unknown_item(self) -> bool:
         item_id = self.order.request.similar_to
         return item_id is not None and self.snapshot.catalogue.present_key(item_id) is None
+
+    @property
+    def counts(self) -> bool:
+        return self.order.request.record and not self.is_about_unknown_item
 
     def items(self) -> ItemList:
         warnings = request_warnings(self.snapshot.catalogue, self.order.request)
@@ -91,71 +103,54 @@ class _Made:
         )
 
 
-def recommend(service: Service, user_id: str, asked: Asked) -> Recommendation:
-    [made] = _served(service, _make(service, [user_id], [asked]))
-    return made.reply()
-
-
-def rank(service: Service, user_id: str, asked: Asked) -> Ranking:
-    [made] = _served(service, _make(service, [user_id], [asked]))
-    return {**made.reply(), "unavailable": made.made.unavailable}
-
-
-def page(service: Service, user_id: str, rows: Sequence[Asked]) -> list[Recommendation | ItemList]:
-    lists = _served(service, _make(service, [user_id], rows))
-    return [made.items() if made.order.request.similar_to else made.reply() for made in lists]
-
-
 def recommend_in_bulk(
     service: Service, user_ids: Sequence[str], asked: Asked
 ) -> list[Recommendation]:
-    return [
-        made.reply() for made in _served(service, _make(service, user_ids, [asked]), is_export=True)
-    ]
+    made = [one for [one] in make(service, [Wanted(user_id, [asked]) for user_id in user_ids])]
+    note(service, made, is_export=True)
+    return [one.reply() for one in made]
 
 
 def preview(service: Service, user_id: str, asked: Asked) -> Recommendation:
     """The list that the user would get. Only an operator sees it, so nothing is stored."""
-    [made] = _make(service, [user_id], [asked])
+    [[made]] = make(service, [Wanted(user_id, [asked])])
     return made.reply()
 
 
-def similar(service: Service, user_id: str | None, asked: Asked) -> ItemList | None:
-    """None for an unknown item."""
-    [made] = _served(service, _make(service, [user_id or NOBODY], [asked]))
-    return None if made.is_about_unknown_item else made.items()
-
-
-def _make(service: Service, sent_ids: Sequence[str], rows: Sequence[Asked]) -> list[_Made]:
-    """For each user in turn, a list for each row."""
+def make(service: Service, pages: Sequence[Wanted]) -> list[list[Made]]:
     now = times.now()
     with service.reading() as (snapshot, connection):
-        asked = [Requests(service, connection, row, snapshot.experiment) for row in rows]
-        named = [user_id for user_id in sent_ids if user_id != NOBODY]
+        named = [page.user_id for page in pages if page.user_id != NOBODY]
         standing, stored = standing_users(connection, named, snapshot.versions.generation)
-        user_ids = [standing.get(sent_id, sent_id) for sent_id in sent_ids]
-        pages = [
-            [
-                _order(snapshot, sent_id, user_id, stored.get(user_id), *pair)
-                for pair in zip(rows, asked, strict=True)
-            ]
-            for sent_id, user_id in zip(sent_ids, user_ids, strict=True)
-        ]
-        requests = [order.request for orders in pages for order in orders]
-        states = user_states(service, snapshot, connection, user_ids, stored, requests, now)
-        pipeline = Pipeline(
-            _published(service, snapshot, connection, requests), service.defaults, now
-        )
+        user_ids = [standing.get(page.user_id, page.user_id) for page in pages]
+        resolved: dict[str, Requests] = {}  # most pages ask the same
 
-    lists, published_at = [], snapshot.generation.published_at if snapshot.generation else None
-    for user_id, orders in zip(user_ids, pages, strict=True):
-        fitted_at = stored[user_id].fitted_at if states[user_id].fit else published_at
-        made = pipeline.page(states[user_id], [order.request for order in orders])
-        lists += [
-            _Made(order, one, snapshot, now, new_list_id(now), fitted_at)
-            for order, one in zip(orders, made, strict=True)
+        def order(sent_id: str, user_id: str, asked: Asked) -> _Order:
+            if (key := repr(asked)) not in resolved:
+                resolved[key] = Requests(service, connection, asked, snapshot.experiment)
+            return _order(snapshot, sent_id, user_id, stored.get(user_id), asked, resolved[key])
+
+        orders = [
+            [order(page.user_id, user_id, asked) for asked in page.rows]
+            for page, user_id in zip(pages, user_ids, strict=True)
         ]
-    return lists
+        requests = [[order.request for order in own] for own in orders]
+        every_request = [request for own in requests for request in own]
+        states = user_states(service, snapshot, connection, user_ids, stored, every_request, now)
+        published = _published(service, snapshot, connection, every_request)
+
+    pipeline, made = Pipeline(published, service.defaults, now), []
+    lists = pipeline.pages([states[user_id] for user_id in user_ids], requests)
+    published_at = snapshot.generation.published_at if snapshot.generation else None
+    for user_id, own_orders, own_lists in zip(user_ids, orders, lists, strict=True):
+        fitted_at = stored[user_id].fitted_at if states[user_id].fit else published_at
+        made.append(
+            [
+                Made(order, one, snapshot, now, new_list_id(now), fitted_at)
+                for order, one in zip(own_orders, own_lists, strict=True)
+            ]
+        )
+    return made
 
 
 def _order(
@@ -179,7 +174,7 @@ def _published(
 ) -> Published:
     models = snapshot.models
     if not may_need_counts(models) or all(request.similar_to for request in requests):
-        return Published(snapshot.catalogue, models, fatigue=snapshot.fatigue)
+        return snapshot.published
     popularity, trending = service.counts(connection, snapshot.recipe.visit_rules)
     return Published(
         snapshot.catalogue,
@@ -189,12 +184,13 @@ def _published(
     )
 
 
-def _served(service: Service, lists: list[_Made], is_export: bool = False) -> list[_Made]:
+def note(service: Service, lists: list[Made], is_export: bool = False) -> None:
     """A new arm is stored before its list is given out, so that nobody goes uncounted."""
-    counted = [one for one in lists if one.order.request.record and not one.is_about_unknown_item]
+    counted = [one for one in lists if one.counts]
     if dealt := [one.order for one in counted if one.order.is_new_arm]:
         arms = {order.user_id: (order.arm, order.experiment) for order in dealt}
         with service.database.write() as connection:
-            assign_by_hash(connection, arms, counted[0].served_at, only_stored=is_export)
+            assign_by_hash(
+                connection, arms, min(one.served_at for one in counted), only_stored=is_export
+            )
     service.recorder.add([one.record(is_export) for one in counted])
-    return lists

@@ -7,7 +7,6 @@ whatever is held in memory is never served stale.
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from sqlalchemy import Connection
@@ -20,12 +19,10 @@ from app.data.influence import popularity, shared_part
 from app.data.recipe import VisitRules
 from app.models.trending.model import Trending
 from app.recommend.defaults import ListDefaults
-from app.serving.appender import Appender
 from app.serving.histories import HistoryCache
 from app.serving.recorder import Recorder
 from app.serving.titles import TitleIndex
 from app.store.database import Database
-from app.store.ingest import record_arrivals, record_events
 from app.store.log import newest_users, read_log
 from app.store.snapshot import Snapshot, Versions, read_versions, refreshed
 from app.store.status import newest_event
@@ -38,14 +35,10 @@ QUICK_COUNT_SECONDS, COUNT_REST_FACTOR = 0.02, 10
 class Service:
     def __init__(self, database: Database, defaults: ListDefaults) -> None:
         self.database, self.defaults = database, defaults
-        self.events = Appender(database, record_events)
-        self.arrivals = Appender(database, record_arrivals)
         self.histories, self.recorder = HistoryCache(), Recorder(database)
         self.titles = TitleIndex()
         self._newest_event = (0.0, 0)  # until when it is trusted, and its time
         self.known_attributes: Known = {}
-        # More threads only fight over Python's lock, unless there is a network to wait for.
-        self.list_threads = ThreadPoolExecutor(2 if database.is_sqlite else 4)
         self._snapshot, self._refreshing = Snapshot(), threading.Lock()
         self._counts: tuple[Floats, Trending] | None = None
         self._counts_fresh_until = 0.0

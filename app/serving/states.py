@@ -43,12 +43,12 @@ def user_states(
     types = {name for request in requests for name in request.excluded_types}
     typed = items_by_type(connection, [user.key for user in stored.values()], types)
 
+    served = {}
+    if "balanced" in objectives:
+        served = lists_of_earlier_days(connection, set(user_ids), now, rules.gap)
+
     def state_of(user_id: str) -> UserState:
-        earlier = (
-            lists_of_earlier_days(connection, user_id, now, rules.gap)
-            if "balanced" in objectives
-            else []
-        )
+        earlier = served.get(user_id, [])
         if (user := stored.get(user_id)) is None:
             return UserState(user_id, earlier_lists=earlier)
         return UserState(

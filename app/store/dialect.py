@@ -16,6 +16,7 @@ from sqlalchemy import (
     LargeBinary,
     Select,
     Table,
+    TableValuedAlias,
     Text,
     any_,
     bindparam,
@@ -64,6 +65,13 @@ def among(
     # Shown a shard's keys, the planner may scan the whole log for them. In a subquery they are
     # hidden from it, and it takes the index.
     return column == any_(select(array).scalar_subquery().cast(array.type) if name else array)
+
+
+def listed_texts(connection: Connection, name: str) -> TableValuedAlias:
+    """A list that is bound later, as a table with the column `value`."""
+    if _is_sqlite(connection):
+        return func.json_each(bindparam(name, type_=JSON)).table_valued("value")
+    return func.unnest(bindparam(name, type_=ARRAY(Text))).table_valued("value").render_derived()
 
 
 def plain_rows(connection: Connection, query: Executable, **parameters: Any) -> list[Any]:

@@ -1,15 +1,24 @@
 """The lists that were served."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Executable, bindparam, delete, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Integer,
+    bindparam,
+    delete,
+    func,
+    select,
+)
 
 from app import times
 from app.data.served import NOBODY, REMEMBERED_DAYS, UNKNOWN_ITEM, ServedList
 from app.store.aliases import redirected
-from app.store.dialect import among, insert_rows, plain_rows, prepared
+from app.store.dialect import among, insert_rows, listed_texts, plain_rows, prepared
 from app.store.items import keys_of_items
 from app.store.marks import erasure_times
 from app.store.tables import lists
@@ -59,32 +68,53 @@ def import_lists(connection: Connection, batch: Sequence[Mapping[str, Any]]) -> 
 
 @prepared
 def _earlier_query(connection: Connection) -> Executable:
-    """Nobody may have seen an exported list."""
-    moment = lists.c.served_at
-    theirs = lists.c.user_id == bindparam("user_id"), ~lists.c.exported
-    during = moment >= bindparam("start"), moment < bindparam("end")
-    latest = select(moment, lists.c.item_keys).where(*theirs, *during).order_by(moment.desc())
-    return latest.limit(bindparam("most"))
+    """Each user's latest, up to about `most`. Nobody may have seen an exported list."""
+    named, newer = listed_texts(connection, "user_ids"), lists.alias()
+
+    def theirs(table: Any) -> ColumnElement[bool]:
+        return (
+            (table.c.user_id == named.c.value)
+            & ~table.c.exported
+            & (table.c.served_at < bindparam("end"))
+        )
+
+    last = select(newer.c.served_at).where(theirs(newer), newer.c.served_at >= bindparam("start"))
+    last = (
+        last.order_by(newer.c.served_at.desc())
+        .limit(1)
+        .offset(bindparam("most", type_=Integer) - 1)
+    )
+    since = func.coalesce(last.correlate(named).scalar_subquery(), bindparam("start"))
+    rows = select(*lists.c["user_id", "served_at", "item_keys"]).select_from(named)
+    return rows.join(lists, theirs(lists) & (lists.c.served_at >= since))
 
 
 def lists_of_earlier_days(
-    connection: Connection, user_id: str, now: int, gap: int
-) -> list[tuple[int, bytes]]:
+    connection: Connection, user_ids: Collection[str], now: int, gap: int
+) -> dict[str, list[tuple[int, bytes]]]:
     """Each one's age in days, and its items. They stay the same through a visit past midnight."""
 
-    def between(start: int, end: int, most: int = MOST_REMEMBERED) -> list[Any]:
-        return plain_rows(
-            connection, _earlier_query(connection), user_id=user_id, start=start, end=end, most=most
-        )
+    def between(ids: Collection[str], start: int, end: int, most: int) -> dict[str, list[Any]]:
+        found: dict[str, list[Any]] = {}
+        wanted = {"user_ids": list(ids), "start": start, "end": end, "most": most}
+        for user_id, *row in plain_rows(connection, _earlier_query(connection), **wanted):
+            found.setdefault(user_id, []).append(row)
+        return {user_id: sorted(rows, reverse=True) for user_id, rows in found.items()}
+
+    def before(ids: Collection[str], midnight: int) -> dict[str, list[Any]]:
+        found = between(ids, midnight - REMEMBERED_FOR, midnight, MOST_REMEMBERED)
+        return {
+            user_id: [(at, (midnight - at - 1) // times.DAY + 1, keys) for at, keys in rows]
+            for user_id, rows in found.items()
+        }
 
     midnight = now - now % times.DAY
-    rows = between(midnight - REMEMBERED_FOR, midnight)
-    if rows and rows[0][0] >= midnight - gap:
-        since = [now, *(moment for moment, _ in between(midnight, now, LISTS_AT_ONCE)), rows[0][0]]
-        if -np.diff(since).min() <= gap:
-            midnight -= times.DAY
-            rows = between(midnight - REMEMBERED_FOR, midnight)
-    return [((midnight - moment - 1) // times.DAY + 1, keys) for moment, keys in rows]
+    found = before(user_ids, midnight)
+    for user_id in [user_id for user_id, rows in found.items() if rows[0][0] >= midnight - gap]:
+        today = between([user_id], midnight, now, LISTS_AT_ONCE).get(user_id, ())
+        if -np.diff([now, *(at for at, _ in today), found[user_id][0][0]]).min() <= gap:
+            found[user_id] = before([user_id], midnight - times.DAY).get(user_id, [])
+    return {user_id: [row[1:] for row in rows] for user_id, rows in found.items()}
 
 
 def lists_before(connection: Connection, moment: int) -> Iterator[list[ServedList]]:

@@ -15,6 +15,7 @@ from app.models.interface import Model, Models
 from app.models.registry import GENERATION
 from app.models.transformer.model import Transformer
 from app.recommend.arms import Experiment
+from app.recommend.published import Published
 from app.store.database import AnyRow
 from app.store.generations import generation_facts, load_artefact
 from app.store.items import items_since, vectors_of_replaced_space, vectors_since
@@ -73,6 +74,10 @@ class Snapshot:
     @cached_property
     def models(self) -> Models:
         return Models(*self.generation_models, self.transformer)
+
+    @cached_property
+    def published(self) -> Published:
+        return Published(self.catalogue, self.models, fatigue=self.fatigue)
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
+from app.serving.queues import Queues
 from app.serving.service import Service
 from app.web.access import DOCS_FILES, Guard
 from app.web.api import experiments, lists, operations, reads, reports, scenarios, segment, writes
@@ -34,6 +35,7 @@ def create_app(
         static_url=DOCS_FILES,
     )
     app.state.service, app.state.keys = service, Keys(api_keys, write_keys)
+    app.state.queues = Queues(service)
     # The busiest are tried first.
     modules = lists, writes, segment, reads, scenarios, experiments, reports, operations
     for router in (*(module.router for module in modules), writes.with_parameters):

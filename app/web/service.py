@@ -5,6 +5,7 @@ from typing import TypeVar
 from fastapi import HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 
+from app.serving.queues import Queues
 from app.serving.service import Service
 from app.web.keys import Keys
 
@@ -15,6 +16,10 @@ BY_WRITE_KEY = "system2.by_write_key"  # set in the scope of a request that show
 
 def service_of(request: Request) -> Service:
     return request.app.state.service
+
+
+def queues_of(request: Request) -> Queues:
+    return request.app.state.queues
 
 
 def keys_of(request: Request) -> Keys:

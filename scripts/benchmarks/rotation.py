@@ -12,7 +12,7 @@ from app.arrays import Floats
 from app.data.served import REMEMBERED_DAYS, Outcome, ServedList
 from app.data.users import UserState
 from app.recommend.defaults import ListDefaults
-from app.recommend.pipeline import Pipeline
+from app.recommend.pipeline import make_lists
 from app.recommend.published import Published
 from app.recommend.request import ListRequest
 from app.simulation.corpus import corpus_of
@@ -36,9 +36,7 @@ class Visitor:
         """Gives the expected opens. Chance takes the same course in every run."""
         latest = [one.item_keys for one in reversed(self.lists[-REMEMBERED_DAYS:])]
         user = replace(self.state, earlier_lists=list(enumerate(latest, 1)))
-        [made] = Pipeline(published, ListDefaults(), now).page(
-            user, [ListRequest(exclude_seen=True)]
-        )
+        [made] = make_lists(published, [user], ListRequest(exclude_seen=True), ListDefaults(), now)
         keys = published.catalogue.keys_of([item["item_id"] for item in made.items])
         chances = self.rates[keys]
         self.rates[keys] *= patience

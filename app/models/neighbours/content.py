@@ -4,26 +4,30 @@ import numpy as np
 
 from app.arrays import Floats, Ints
 from app.data.catalogue import Catalogue
+from app.data.vectors import NO_ROW
 
 LEAST_JUDGED_ITEMS, MOST_JUDGED_PAIRS = 100, 5_000
 FULL_TRUST_DEVIATIONS, LEAST_TRUST, LUCKY_STANDARD_ERRORS = 0.3, 0.05, 3
 
 
-def by_text(catalogue: Catalogue, items: Ints, weights: Floats) -> Floats:  # (all items,)
-    """The weighted sum of each item's cosines with these, in title words and categories."""
-    features, cosines = catalogue.terms.by_key, np.zeros(len(catalogue), np.float32)
+def by_text(catalogue: Catalogue, items: Ints, weights: Floats, among: Ints | None) -> Floats:
+    """The weighted sum of cosines with these, in title words and categories, of all or some."""
+    features = catalogue.terms.by_key
+    cosines = np.zeros(len(catalogue) if among is None else len(among), np.float32)
     has_row = items < features.shape[0]
-    if features.nnz:
-        cosines[: features.shape[0]] = features @ (weights[has_row] @ features[items[has_row]])
+    if features.nnz and weights.any():
+        terms = weights[has_row] @ features[items[has_row]]
+        if among is None:
+            cosines[: features.shape[0]] = features @ terms
+        else:
+            cosines[among < features.shape[0]] = features[among[among < features.shape[0]]] @ terms
     return cosines
 
 
-def by_supplied_vectors(catalogue: Catalogue, items: Ints, weights: Floats) -> Floats:
-    """Likewise, for those of the items whose vector was supplied."""
-    vectors, is_given = catalogue.vectors, catalogue.vectors.supplied.is_given[items]
-    if not is_given.any():
-        return np.zeros(len(catalogue), np.float32)
-    return vectors.products(weights[is_given] @ vectors.take(items[is_given]))
+def supplied_direction(catalogue: Catalogue, items: Ints, weights: Floats) -> Floats:
+    """The weighted sum of those of their vectors that were supplied."""
+    is_given = catalogue.vectors.supplied.rows[items] != NO_ROW
+    return weights[is_given] @ catalogue.vectors.take(items[is_given])
 
 
 def trust_in_vectors(catalogue: Catalogue, items: Ints, neighbours: Ints) -> float:

@@ -13,9 +13,10 @@ import numpy as np
 from app.arrays import Floats, Ints, take_runs
 from app.data.catalogue import NEVER, Catalogue
 from app.data.users import UserState
+from app.data.vectors import NO_ROW
 from app.models.corpus import Corpus
 from app.models.interface import Model, Models
-from app.models.neighbours.content import by_supplied_vectors, by_text, trust_in_vectors
+from app.models.neighbours.content import by_text, supplied_direction, trust_in_vectors
 from app.models.neighbours.counting import liked_matrix, nearest
 
 AUDIENCE_PRIOR = 5  # users, at which an item is half known
@@ -66,39 +67,47 @@ class Neighbours(Model):
         items = user.history.seen[user.history.seen < len(catalogue)]
         return self.likeness(catalogue, items) / len(items) if len(items) else None
 
-    def familiarity(self, n_items: int) -> Floats:  # (items,) from 0 with no users, towards 1
-        shares = np.zeros(n_items, np.float32)
-        shares[self.keys] = self._familiarity
-        return shares
+    def familiarity(self, items: Ints) -> Floats:
+        """From 0 with no users, towards 1."""
+        return self._familiarity.take(items, mode="clip")
 
     @cached_property
     def _familiarity(self) -> Floats:
-        return self.audiences / (self.audiences + AUDIENCE_PRIOR)
+        """By key. The last stands for all later ones."""
+        shares = np.zeros(self.keys.max(initial=0) + 2, np.float32)
+        shares[self.keys] = self.audiences / (self.audiences + AUDIENCE_PRIOR)
+        return shares
 
-    def co_opening(self, items: Ints, n_items: int) -> Floats:  # (all items,)
-        """The sum of each item's cosines with these."""
-        _, rows, _ = np.intersect1d(self.keys, items, assume_unique=True, return_indices=True)
+    def co_opening(self, items: Ints, n_items: int, among: Ints | None = None) -> Floats:
+        """The sum of cosines with these different items, of all items or of some."""
+        rows = self.keys.searchsorted(items[self.familiarity(items) > 0])
         places, _ = take_runs(self.offsets, rows)
-        sums = np.bincount(self.neighbours[places], self.cosines[places], n_items)
-        return sums.astype(np.float32)
+        sums = np.zeros(n_items, np.float32)
+        np.add.at(sums, self.neighbours[places], self.cosines[places].astype(np.float32))
+        return sums if among is None else sums[among]
 
-    def by_content(self, catalogue: Catalogue, items: Ints) -> Floats:
+    def by_content(self, catalogue: Catalogue, items: Ints, among: Ints | None = None) -> Floats:
         """Likewise, by text and vectors. Embeddings' cosines are seldom near 0, so are centred."""
-        weights = np.ones(len(items), np.float32)
-        cosines = by_supplied_vectors(catalogue, items, self.vector_trust * weights)
-        return by_text(catalogue, items, weights) + cosines - cosines.mean(dtype=np.float32)
+        weights, vectors = np.ones(len(items), np.float32), catalogue.vectors
+        cosines = by_text(catalogue, items, weights, among)
+        if (direction := supplied_direction(catalogue, items, self.vector_trust * weights)).any():
+            cosines += vectors.products(direction, among) - vectors.mean @ direction
+        return cosines
 
-    def likeness(self, catalogue: Catalogue, items: Ints) -> Floats:  # (all items,)
+    def likeness(self, catalogue: Catalogue, items: Ints, among: Ints | None = None) -> Floats:
         """The equation above, summed over these different items."""
-        familiarity, vectors = self.familiarity(len(catalogue)), catalogue.vectors
-        known, has_vector = familiarity[items], vectors.supplied.is_given[items]
+        vectors, known = catalogue.vectors, self.familiarity(items)
+        has_vector = vectors.supplied.rows[items] != NO_ROW
 
         def by_both(weights: Floats, of_vectors: Floats) -> Floats:
-            by_vectors = by_supplied_vectors(catalogue, items, weights * of_vectors)
-            return by_vectors + by_text(catalogue, items, weights * (1 - of_vectors))
+            cosines = by_text(catalogue, items, weights * (1 - of_vectors), among)
+            if (direction := supplied_direction(catalogue, items, weights * of_vectors)).any():
+                cosines += vectors.products(direction, among)
+            return cosines
 
         trust = self.vector_trust * has_vector
         while_unknown, once_known = by_both(1 - known, trust), by_both(known, trust / 2)
-        learned = vectors.products(vectors.take(items[~has_vector]).sum(axis=0))
+        learned = vectors.products(vectors.take(items[~has_vector]).sum(axis=0), among)
+        familiarity = self.familiarity(np.arange(len(catalogue)) if among is None else among)
         content = while_unknown + CONTENT_WEIGHT * familiarity * once_known
-        return self.co_opening(items, len(catalogue)) + content + LEARNED_WEIGHT * learned
+        return self.co_opening(items, len(catalogue), among) + content + LEARNED_WEIGHT * learned

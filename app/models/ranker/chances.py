@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from app.arrays import Floats, Ints
+from app.arrays import Floats, Ints, dot
 from app.models.quick.model import QuickModel
 from app.models.ranker.features import Logits
 from app.models.ranker.pool import Pool
@@ -71,8 +71,9 @@ class Chances:
         pool, quick = self.layout.pool, self.layout.quick
         rest = self.values[len(pool.counts) - 1] if self.is_whole else -np.inf
         scores = np.full(self.n_items, rest, np.float32)
-        if also is not None and not self.is_whole:
-            scores[also] = pool.rows(quick.numbers(self.n_items)[also]) @ self.probe + self.shift
+        if also is not None and len(also) and not self.is_whole:
+            rows = pool.rows(quick.numbers(self.n_items)[also])
+            scores[also] = dot(rows, self.probe) + self.shift
         return self._with_likely(scores)
 
     def of_all(self) -> Floats:

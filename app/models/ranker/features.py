@@ -171,7 +171,7 @@ class RankingFeatures:
         by_taste = taste @ self.quick.probes
         by_taste[:, :, :-2] += passed_over * self._passed_over[:, None]
         parts = traits, by_taste, traits[:, :, OPEN_RATE_TRAIT, None], np.zeros_like(passed_over)
-        probes = np.concatenate(parts, axis=2, dtype=np.float64)
+        probes = np.concatenate(parts, axis=2, dtype=np.float32)
         values = pool.products(probes.reshape(-1, probes.shape[2]), unopened_last)
         values = values.reshape(*probes.shape[:2], -1)
         values[:, :, : len(self.crowd.ease_items)] += (ease @ self._ease)[:, :, :-1]
@@ -183,7 +183,8 @@ class RankingFeatures:
             outside = items[places == OUTSIDE]
             if len(outside):
                 places[places == OUTSIDE] = own.shape[1] + np.arange(len(outside))
-                own = np.hstack([own, probes[row] @ pool.rows(outside).T], dtype=np.float32)
+                rows = pool.rows(outside)
+                own = np.hstack([own, [dot(rows, probe) for probe in probes[row]]])
             features = linked.features[:, start:stop]
             for logits, mix in zip(own, rules[row], strict=True):
                 logits[places] += dot(features.T, mix)

@@ -63,10 +63,21 @@ class Pool:
         return np.repeat(np.array([1, each, 0], np.float32), sizes)
 
     @cached_property
-    def _table(self) -> Floats:  # (features, columns)
-        """In double precision, so that equal items tie however a product orders its sums."""
-        columns = np.concatenate([self.head, self.sample, [self.n_described]])
-        return self.rows(columns).T.astype(np.float64, order="C")
+    def _distinct(self) -> tuple[Floats, Ints]:
+        """The different rows, as (features, those), and which of them each column has.
+
+        BLAS rounds by position, so equal items tie only if they are worked out once.
+        """
+        rows = self.rows(np.concatenate([self.head, self.sample, [self.n_described]]))
+        as_bytes = rows.view(f"V{rows.strides[0]}")[:, 0]
+        _, firsts, places = np.unique(as_bytes, return_index=True, return_inverse=True)
+        return rows[firsts].T.copy(), places
+
+    @cached_property
+    def _tail_contents(self) -> Floats:
+        """Of the sample and the blank item."""
+        items = np.append(self.sample, self.n_described)
+        return self.statistics.content_table.take(items, axis=0, mode="clip")
 
     def rows(self, items: Ints) -> Floats:  # (items, features)
         parts = [
@@ -83,20 +94,22 @@ class Pool:
 
         This sets each probe's last value, so that such items appeal as the least or the median.
         """
-        appeals = probes[:, :N_TRAITS] @ self._table[:N_TRAITS]
+        table, places = self._distinct
+        logits = probes[:, :N_TRAITS] @ table[:N_TRAITS]
         if unopened_last:
-            usual = appeals.min(axis=1)
+            usual = logits.min(axis=1)
         else:
-            usual = np.median(appeals[:, np.append(self._table[-1, :-1] == 0, True)], axis=1)
-        probes[:, -1] = usual - appeals[:, -1]
-        appeals += probes[:, N_TRAITS:] @ self._table[N_TRAITS:]
-        return appeals.astype(np.float32)
+            is_opened = np.append(table[-1, places[:-1]] == 0, True)
+            usual = np.median(logits[:, places[is_opened]], axis=1)
+        probes[:, -1] = usual - logits[:, places[-1]]
+        logits += probes[:, N_TRAITS:] @ table[N_TRAITS:]
+        return logits.take(places, axis=1)
 
     def every_product(self, probe: Floats, n_items: int) -> Floats:
         """rows() · probe of all items, with no copy of the tables."""
         tables = self.crowd.traits, self.statistics.content_table, self.statistics.traits
         edges = np.cumsum([table.shape[1] for table in tables])
-        *parts, (by_ignoring, lift) = np.split(probe.astype(np.float32), edges)
+        *parts, (by_ignoring, lift) = np.split(probe, edges)
         traits, content, quick_traits = map(table_products, tables, parts, repeat(n_items))
         totals = traits + content + quick_traits
         totals[self.crowd.ignored_items] += by_ignoring * self.crowd.ignored_rates
@@ -105,10 +118,9 @@ class Pool:
 
     def ceiling(self, probe: Floats, logits: Floats) -> float:
         """What an unlinked item of the tail would reach with just the content that is wanted."""
-        columns = slice(len(self.head), len(self.counts))
-        content = slice(N_TRAITS, N_TRAITS + self.statistics.contents.shape[1])
-        without_content = logits[columns] - probe[content] @ self._table[content, columns]
-        return float(without_content.max() + np.linalg.norm(probe[content]) + APPEAL_MARGIN)
+        wanted = probe[N_TRAITS : N_TRAITS + self._tail_contents.shape[1]]
+        without_content = logits[len(self.head) : len(self.counts)] - self._tail_contents @ wanted
+        return float(without_content.max() + np.linalg.norm(wanted) + APPEAL_MARGIN)
 
 
 def _most_opened(crowd: Crowd) -> Ints:

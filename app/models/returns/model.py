@@ -82,8 +82,12 @@ class ReturnsModel(Model):
 
     def scores(self, user: UserState, catalogue: Catalogue, models: Models) -> Floats | None:
         """utility · the item's vector"""
+        utility = self.utility(user, catalogue)
+        return None if utility is None else catalogue.vectors.products(utility)
+
+    def utility(self, user: UserState, catalogue: Catalogue) -> Floats | None:
         model = self.personal_model(user, catalogue.vectors) or self.typical
-        return catalogue.vectors.products(model.utility) if model.vectors.any() else None
+        return model.utility if model.vectors.any() else None
 
     def personal_model(self, user: UserState, vectors: Vectors) -> UserModel | None:
         """The user's fit, moved towards the items just seen. None if nothing places the user."""

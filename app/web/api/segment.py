@@ -16,7 +16,7 @@ from app.store.database import Database
 from app.store.merges import sign_in, sign_ins_to_do
 from app.web.api.bodies import unpacked_body
 from app.web.metrics import count_call, count_rows
-from app.web.service import keys_of, service_of
+from app.web.service import keys_of, queues_of, service_of
 
 MESSAGE_BYTES, BATCH_BYTES, BATCH_MESSAGES = 32 * 1024, 500 * 1024, 2_500
 MOST_WARNINGS = 10
@@ -121,7 +121,7 @@ async def _store(request: Request, meanings: list[Meaning], is_public: bool) -> 
     service = service_of(request)
     # Events go first, so that an id which they show to be an account cannot then be merged away.
     if events := [event for meaning in meanings for event in meaning.events]:
-        count_rows("events", await service.events.append(events))
+        count_rows("events", await queues_of(request).events.submit(events))
     if merges := [merge for meaning in meanings for merge in meaning.merges]:
         await asyncio.to_thread(_sign_in, service.database, merges, is_public)
 

@@ -19,8 +19,8 @@ from app.data.records import (
     check_user,
 )
 from app.recommend.mistakes import placeholder_warnings
-from app.serving.appender import Appender
 from app.serving.problems import catalogue_warnings
+from app.serving.queues import Appender
 from app.serving.replies import Deleted, Received, Written, warned
 from app.store.database import Database
 from app.store.erasure import erase_user
@@ -32,7 +32,7 @@ from app.web.api.bodies import Rows, json_bytes
 from app.web.errors import MAX_ITEMS_BODY_BYTES
 from app.web.metrics import count_rows
 from app.web.parameters import WithdrawalParameters
-from app.web.service import BY_WRITE_KEY, no_parameters, service_of
+from app.web.service import BY_WRITE_KEY, no_parameters, queues_of, service_of
 
 SMALL_BODY_BYTES = 200_000  # parsed in a millisecond or two, which needs no thread
 MAX_PUBLIC_WEIGHT = 100
@@ -84,13 +84,13 @@ async def _append(request: Request, kind: Rows[Any], appender: Appender, name: s
             raise InvalidRow(number, "weight", f"may be {MAX_PUBLIC_WEIGHT} with the write key")
         if kind is ARRIVALS:
             check_arrival(number, row)
-    reply = _written(name, await appender.append(rows), len(rows))
+    reply = _written(name, await appender.submit(rows), len(rows))
     return warned(reply, placeholder_warnings(rows) + _early_times(rows))
 
 
 @router.post("/events", openapi_extra=EVENTS.openapi)
 async def post_events(request: Request) -> Written | Received:
-    reply = await _append(request, EVENTS, service_of(request).events, "events")
+    reply = await _append(request, EVENTS, queues_of(request).events, "events")
     if request.scope.get(BY_WRITE_KEY):
         return warned(
             Received(received=reply["stored"] + reply["duplicates"]), reply.get("warnings", [])
@@ -100,7 +100,7 @@ async def post_events(request: Request) -> Written | Received:
 
 @router.post("/arrivals", openapi_extra=ARRIVALS.openapi)
 async def post_arrivals(request: Request) -> Written:
-    return await _append(request, ARRIVALS, service_of(request).arrivals, "arrivals")
+    return await _append(request, ARRIVALS, queues_of(request).arrivals, "arrivals")
 
 
 @router.post("/items", openapi_extra=ITEMS.openapi, max_body_size=MAX_ITEMS_BODY_BYTES)

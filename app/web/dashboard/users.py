@@ -101,7 +101,7 @@ def user_page(request: Request, query: Annotated[UserQuery, Query()]) -> Respons
 
 def _usual_scenario(served: list[ServedList], scenarios: dict[str, Any]) -> str:
     """A row that goes by the item beside it is no list of the user's own."""
-    own = {name for name, stored in scenarios.items() if "item." not in str(stored)}
+    own = {name for name, stored in scenarios.items() if "source." not in str(stored)}
     names = (one.scenario or "" for one in served if not one.exported)
     return next((name for name in names if name == "" or name in own), "")
 
