@@ -13,6 +13,8 @@ PARTS = {
     "dashboard": False,
     "catalogue": False,
     "live": True,
+    "million": True,
+    "soak": True,
     "rules": False,
     "scale": False,
     "cluster": False,

@@ -12,13 +12,16 @@ from app.files.exporting import replacing
 from app.models.device import check_device, use_one_blas_thread
 from app.models.transformer.model import Transformer
 from app.results.experiments import current_result
-from app.store.corpus import read_corpus
+from app.store.corpus import count_visits, read_corpus, sample_of
 from app.store.fits import active_users
 from app.store.generations import load_artefact
 from app.store.snapshot import read_catalogue, read_versions
 from app.web.dashboard import plots
 from app.web.dashboard.charts import Chart
 from app.web.dashboard.render import render
+
+# More than are evaluated, since some rows are impressions and some users have nothing else.
+MOST_USERS_READ, MOST_ROWS_READ = 150_000, 5_000_000
 
 
 def run(as_json: bool, html: Path | None) -> None:
@@ -28,11 +31,13 @@ def run(as_json: bool, html: Path | None) -> None:
     check_device(settings.device)
     use_one_blas_thread()
     with database.read() as connection:
+        everyone, recipe = active_users(connection), settings.recipe(connection)
+        sizes = count_visits(connection, everyone, recipe)
         corpus = read_corpus(
             connection,
             read_catalogue(connection),
-            settings.recipe(connection),
-            users=active_users(connection),
+            recipe,
+            users=sample_of(everyone, MOST_USERS_READ, MOST_ROWS_READ),
             device=settings.device,
         )
         defaults = settings.served_list_defaults(connection)
@@ -42,7 +47,11 @@ def run(as_json: bool, html: Path | None) -> None:
     # Training one takes longer than all the rest, so it is done only where lists come from one.
     with_transformer = served is not None and served.is_published
     evaluation = evaluate(
-        corpus, current_result(database)[1], defaults, with_transformer=with_transformer
+        corpus,
+        current_result(database)[1],
+        defaults,
+        with_transformer=with_transformer,
+        sizes=sizes,
     )
 
     verdict, tables = wording.verdict(evaluation), wording.tables(evaluation)

@@ -2,14 +2,16 @@
 
 import json
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, get_args
 
 from app import times
-from app.cli.start import start, unwind_on_sigterm
+from app.cli.start import collect_garbage_seldom, start, unwind_on_sigterm
 from app.errors import OperatorError
 from app.files.columns import COLUMNS
 from app.files.exporting import Row, as_record, export_rows, replacing
@@ -30,6 +32,7 @@ from app.store.aliases import standing_id
 from app.store.users import user_ids_after
 
 PERSONAL = ("users", "merges", "events", "arrivals", "lists", "models", "recommendations")
+THREADS = 2
 USERS_AT_ONCE = 200
 # Someone who has stayed away from the hits of the day needs more than those to come back.
 FOR_THE_DRIFTING = {"n": 5, "exclude_seen": True, "popularity_discount": 1}
@@ -55,6 +58,7 @@ def run(
         raise OperatorError("--users and --drifting are for `export recommendations`")
     unwind_on_sigterm(exit_code=143)
     use_one_blas_thread()
+    collect_garbage_seldom()
     settings, database = start()
     named = {name: value for name, value in parameters.items() if value is not None}
     asked = Asked(named, base=FOR_THE_DRIFTING if drifting else None)
@@ -143,9 +147,13 @@ def _user_batches(service: Service, chosen: list[str] | None) -> Iterator[list[s
 
 def _recommendations(service: Service, batches: Iterable[list[str]], asked: Asked) -> Iterator[Row]:
     lists.recommend_in_bulk(service, [], asked)  # so that a mistake shows even with no users
-    for user_ids in batches:
-        for reply in lists.recommend_in_bulk(service, user_ids, asked):
-            yield from _list_rows(reply)
+    with ThreadPoolExecutor(THREADS) as threads:  # numpy and the database leave Python's lock free
+        under_way: deque[Future[list[Recommendation]]] = deque()
+        for user_ids in chain(batches, [[]] * THREADS):
+            under_way.append(threads.submit(lists.recommend_in_bulk, service, user_ids, asked))
+            if len(under_way) > THREADS:
+                for reply in under_way.popleft().result():
+                    yield from _list_rows(reply)
     service.recorder.flush()
 
 

@@ -1,6 +1,5 @@
 """system2 serve"""
 
-import gc
 import logging
 import multiprocessing
 import os
@@ -15,7 +14,13 @@ from typing import TYPE_CHECKING
 import uvicorn
 
 from app import cli
-from app.cli.start import lower_priority, start, stop_with_parent, unwind_on_sigterm
+from app.cli.start import (
+    collect_garbage_seldom,
+    lower_priority,
+    start,
+    stop_with_parent,
+    unwind_on_sigterm,
+)
 from app.data.filters.syntax import parser
 from app.errors import OperatorError
 from app.models.device import check_device, use_one_blas_thread
@@ -92,9 +97,7 @@ def api() -> "FastAPI":
         Service(database, settings.list_defaults()), settings.api_keys, settings.write_keys
     )
     parser()  # or the first filter would wait for it
-    # Each full collection would walk all of the libraries' objects, while every request waits.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    collect_garbage_seldom()
     return app
 
 

@@ -1,5 +1,6 @@
 """What every command does first."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -58,3 +59,9 @@ def stop_with_parent() -> None:
             os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def collect_garbage_seldom() -> None:
+    """Each full collection would walk all of the libraries' objects, while every list waits."""
+    gc.freeze()
+    gc.set_threshold(20_000)

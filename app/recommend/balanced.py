@@ -14,6 +14,7 @@ from app.models.ranker.chances import Chances
 from app.models.ranker.model import Ranker
 from app.models.returns.model import ReturnsModel
 from app.models.trade_off.model import TradeOff
+from app.models.transformer.blending import Prediction
 from app.models.transformer.model import Transformer
 from app.recommend.defaults import ListDefaults
 from app.recommend.newcomers import NEWCOMERS_SHARE, make_room, newcomers, offered
@@ -51,6 +52,14 @@ class Balancer:
             n_items = len(self.published.catalogue)
             chances = ranker.chances(histories, moments, n_items, models, self.when_shown)
             self._foreseen.update(zip(histories, chances, strict=True))
+        self._predicted.clear()
+        if heard := list(filter(self._hears_transformer, users)):
+            askers = ((user.key, user.history) for user in heard)
+            self._predicted.update(zip(askers, models[Transformer].foresee(heard), strict=True))
+
+    @cached_property
+    def _predicted(self) -> dict[tuple[int, History], Prediction | None]:
+        return {}
 
     @cached_property
     def _foreseen(self) -> dict[History, Chances]:
@@ -85,8 +94,14 @@ class Balancer:
     def _blended(self, user: UserState, scores: Floats) -> Scored:
         if self._hears_transformer(user):
             transformer = self.published.models[Transformer]
-            if (context := transformer.context(user)) is not None:
-                return Scored(transformer.blended(context, scores), Transformer.NAME)
+            asker = user.key, user.history
+            [prediction] = (
+                [self._predicted[asker]]
+                if asker in self._predicted
+                else transformer.foresee([user])
+            )
+            if prediction is not None:
+                return Scored(transformer.blended(prediction, scores), Transformer.NAME)
         return Scored(scores, QuickModel.NAME)
 
     @cached_property

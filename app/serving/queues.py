@@ -21,11 +21,8 @@ Appender = Batcher[list[Any], int]  # from a request's rows to how many were new
 
 class Queues:
     def __init__(self, service: Service) -> None:
-        database = service.database
-        self.events: Appender = Batcher(partial(_append, database, record_events), len, MAX_BATCH)
-        self.arrivals: Appender = Batcher(
-            partial(_append, database, record_arrivals), len, MAX_BATCH
-        )
+        self.events = appender_of(service.database, record_events)
+        self.arrivals = appender_of(service.database, record_arrivals)
         self._service = service
         self._lists = Batcher(
             partial(make, service), lambda page: len(page.rows), MOST_LISTS, PATIENCE_SECONDS
@@ -46,10 +43,11 @@ class Queues:
         return [None] * len(pages)
 
 
-def _append(
-    database: Database,
-    record: Callable[[Connection, Sequence[Any]], list[bool]],
-    requests: list[list[Any]],
-) -> list[int]:
-    is_new = iter(database.apply(record, [row for rows in requests for row in rows]))
-    return [sum(islice(is_new, len(rows))) for rows in requests]
+def appender_of(
+    database: Database, record: Callable[[Connection, Sequence[Any]], list[bool]]
+) -> Appender:
+    def append(requests: list[list[Any]]) -> list[int]:
+        is_new = iter(database.apply(record, [row for rows in requests for row in rows]))
+        return [sum(islice(is_new, len(rows))) for rows in requests]
+
+    return Batcher(append, len, MAX_BATCH)

@@ -4,7 +4,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from app import times
-from app.arrays import Ints, batches, offsets_of
+from app.arrays import Ints, batches, offsets_of, scattered
 from app.data.catalogue import Catalogue
 from app.data.log import Log
 from app.data.recipe import Recipe
@@ -47,3 +47,16 @@ def read_corpus(
         groups=group_numbers(connection),
         device=device,
     )
+
+
+def sample_of(roster: Roster, most_users: int, most_rows: int) -> Roster:
+    """At random, up to about these sizes."""
+    order = np.argsort(scattered(roster.keys), kind="stable")[:most_users]
+    return roster.take(np.sort(order[offsets_of(roster.sizes[order])[:-1] < most_rows]))
+
+
+def count_visits(connection: Connection, users: Roster, recipe: Recipe) -> Ints:  # (users, 2)
+    """The visits and openings of each user who has any, with one shard in memory at a time."""
+    logs = (read_log(connection, shard.keys, recipe.visit_rules) for shard in shards_of(users))
+    edges = (np.array([log.visits.offsets, log.visits.event_offsets], np.int64) for log in logs)
+    return np.hstack([np.diff(part) for part in edges]).T

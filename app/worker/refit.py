@@ -39,6 +39,7 @@ from app.worker.executors import Executor
 from app.worker.gate import check_generation
 from app.worker.isolation import describe_failures
 from app.worker.loop import Progress
+from app.worker.memory import release_memory
 from app.worker.shards import ShardPlan, Tally, fit_shard, read_shard
 
 # What users share is learned from at most this many rows, which bounds the memory of any task.
@@ -92,6 +93,7 @@ class Refit:
             generations.save_artefact(self.lease, start.generation_id, artefact)
         self._publish(start, tally)
         self._keep_only(start.generation_id)
+        release_memory()
         return len(start.roster.keys)
 
     def _keep_only(self, generation_id: int) -> None:
@@ -239,7 +241,9 @@ def _with_log(corpus: Corpus, parts: list[Log]) -> Corpus:
 
 
 def _fit(kind: type[Model], corpus: Corpus, others: list[Model | None]) -> Model:
-    return kind.fit(corpus, Models(*others))
+    model = kind.fit(corpus, Models(*others))
+    release_memory()
+    return model
 
 
 def _hold(value: T) -> T:

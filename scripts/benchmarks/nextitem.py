@@ -72,7 +72,8 @@ class Contest:
 
         def scores(event: int) -> Floats:
             context = sequences.context(sequences.just_before(np.array([event])))
-            return transformer.blended(context, self.by_quick(self.openings.items_before(event)))
+            [prediction] = transformer.predict(context)
+            return transformer.blended(prediction, self.by_quick(self.openings.items_before(event)))
 
         return self.ranks(scores), note
 

@@ -65,6 +65,9 @@ def run(options: Namespace) -> None:
                 f"{sum(peak_megabytes(service.process.pid)):,.0f} MB",
             )
 
+        seconds, megabytes = run_measured(url, "evaluate")
+        row("evaluate", f"{seconds:.0f} s", f"{megabytes:,.0f} MB")
+
         with local_service(url, log_level="error") as service:
             client, users = service.client, range(1_000, 51_000, 50)
             _until_fitted(client, users[:1], 10**6)  # until the worker has started

@@ -112,4 +112,4 @@ def _run(url: str, lua: str, threads: int, clients: int, seconds: int) -> Load:
 
 def bare_rate() -> float:
     with bare_service() as url:
-        return wrk(url, '"GET", "/"').per_second
+        return wrk(url, '"GET", "/"', seconds=3).per_second

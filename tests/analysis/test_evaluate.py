@@ -70,4 +70,4 @@ def test_the_basis_that_it_names_is_that_of_the_lists_it_scored(service, shell):
     assert found["lists"]["utility_engagement_overlap"]["value"] == pytest.approx(1, abs=0.01)
     assert found["data"]["basis"] == "taste"
     assert found["data"]["whole_log_basis"] == "returns"
-    assert any("The whole log" in line for line in found["verdict"])
+    assert any("the whole log's differ" in line for line in found["verdict"])

@@ -89,7 +89,12 @@ def test_the_demo_shows_utility_ahead_and_the_generator_runs_against_it(tmp_path
                     break
             assert bait["clicks"] - 5 > bait["default"] > bait["utility"]
             overview = httpx.get(url, trust_env=False).text
-            for words in ("are drifting away", "system2 leads", "People opened something", "Fails"):
+            for words in (
+                "are drifting away",
+                "in active days",
+                "People opened something",
+                "Fails",
+            ):
                 assert words in overview
             assert httpx.get(f"{url}/status", trust_env=False).json()["pending_users"] == 0
 

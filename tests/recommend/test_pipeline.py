@@ -54,3 +54,14 @@ def test_a_callers_candidates_are_ranked_even_if_seen_or_unposted(classroom):
     [made] = lists(classroom, [user], published, ListDefaults(exclude_seen=True), candidates=seen)
     assert {item["item_id"] for item in made.items} == set(seen)
     assert lists(classroom, [user], published)[0].items == []
+
+
+def test_the_default_list_is_the_same_when_scored_with_others(classroom):
+    """Classmates, a loner and a stranger in one batch, through the ranker and the transformer."""
+    pupils = classroom.users(np.arange(0, 120, 7))
+    users = [*pupils, replace(pupils[0], key=999, peers={}), UserState("stranger"), pupils[1]]
+    together = lists(classroom, users)
+    assert {made.next_model for made in together} == {"transformer", "quick"}
+    for user, made in zip(users, together, strict=True):
+        [alone] = lists(classroom, [user])
+        assert made.items == [pytest.approx(item, abs=1e-4) for item in alone.items]

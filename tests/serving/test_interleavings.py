@@ -8,7 +8,8 @@ import pytest
 from app import times
 from app.serving import histories, lists
 from app.serving import service as service_module
-from app.serving.appender import Appender
+from app.serving.batcher import Batcher
+from app.serving.queues import Queues, appender_of
 from app.serving.requests import Asked
 from app.store.erasure import prune
 from app.store.ingest import record_events
@@ -106,7 +107,7 @@ def test_a_database_that_went_back_is_read_afresh(fitted):
 def test_an_arm_does_not_bring_back_a_user_erased_during_an_export(start_service, once_after):
     service = start_service(experiment="utility,next")
     shop(service)
-    once_after(lists, "_make", lambda: service.client.delete("/users/ada"))
+    once_after(lists, "make", lambda: service.client.delete("/users/ada"))
     lists.recommend_in_bulk(service.service, ["ada", "bob"], Asked({}))
     assert service.client.get("/users/ada").status_code == 404
     assert service.get("/users/bob")["arm"] is not None
@@ -132,10 +133,10 @@ def append_while_held(service, batches, record=record_events):
         return record(connection, rows)
 
     async def send():
-        appender = Appender(service.database, held)
-        requests = [asyncio.create_task(appender.append(batches[0]))]
+        appender = appender_of(service.database, held)
+        requests = [asyncio.create_task(appender.submit(batches[0]))]
         await asyncio.to_thread(entered.wait)
-        requests += [asyncio.create_task(appender.append(batch)) for batch in batches[1:]]
+        requests += [asyncio.create_task(appender.submit(batch)) for batch in batches[1:]]
         await asyncio.sleep(0)
         release.set()
         return await asyncio.gather(*requests, return_exceptions=True)
@@ -162,3 +163,42 @@ def test_a_failed_transaction_fails_every_request_in_it(service):
     counts, _ = append_while_held(service, [rows("a"), rows("b"), rows("cd")], fail_second)
     assert [type(count) for count in counts] == [int, ZeroDivisionError, ZeroDivisionError]
     assert service.get("/status")["events"] == 1
+
+
+def test_lists_asked_for_together_are_each_their_own_and_share_no_mistake(fitted):
+    asks = [
+        ("ada", {"n": 3}),
+        ("bob", {"scenario": "typo"}),
+        ("ada", {"n": 4, "exclude_seen": True}),
+        ("stranger", {"category": ["odd"]}),
+        ("cy", {"objective": "utility"}),
+    ]
+
+    async def send(chosen):
+        queues = Queues(fitted.service)
+        wanted = (lists.Wanted(user, [Asked(parameters)]) for user, parameters in chosen)
+        return await asyncio.gather(*map(queues.lists, wanted), return_exceptions=True)
+
+    sound = [asks[0], *asks[2:]]
+    alone = [fitted.ids(f"/recommend/{user}", **parameters) for user, parameters in sound]
+    first, mistake, *others = asyncio.run(send(asks))
+    assert "no scenario" in str(mistake)
+    for pages in ([first, *others], asyncio.run(send(sound))):
+        assert [[item["item_id"] for item in one.made.items] for [one] in pages] == alone
+
+
+def test_a_slow_batch_holds_up_no_later_one():
+    release = threading.Event()
+
+    def do(jobs):
+        return [job == "quick" or release.wait(10) for job in jobs]
+
+    async def send():
+        batcher = Batcher(do, len, most=1, patience=0.01)
+        slow = asyncio.create_task(batcher.submit("slow"))
+        await asyncio.sleep(0)
+        await batcher.submit("quick")
+        release.set()
+        return await slow
+
+    assert asyncio.run(send())

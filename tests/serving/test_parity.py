@@ -95,7 +95,9 @@ def test_the_transformer_scores_a_request_as_training_would_the_event_that_follo
         )
         by_quick = models[QuickModel].log_probabilities(openings.items_before(last[0]), ITEMS)
         assert model == "transformer"
-        np.testing.assert_allclose(scores, transformer.blended(context, by_quick), atol=1e-5)
+        np.testing.assert_allclose(
+            scores, transformer.blended(*transformer.predict(context), by_quick), atol=1e-5
+        )
 
 
 def test_evaluate_makes_the_lists_that_the_service_does(school):

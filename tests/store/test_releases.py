@@ -18,6 +18,7 @@ FROZEN = sorted((Path(__file__).parents[1] / "releases").glob("*.json.gz"))
 # These are worked out for each request.
 RENEWED = {
     "list_id",
+    "message",
     "expected_visits_next_7_days",
     "return_chance_7_days",
     "return_chance_28_days",

@@ -1,6 +1,7 @@
 """Attributes, filters, scenarios and pages."""
 
 import csv
+import re
 from typing import get_args
 
 import pytest
@@ -95,6 +96,7 @@ def test_a_users_rule_holds_everywhere_at_once(site, shell, tmp_path, is_fitted)
         row["item_id"] for row in shell.stored("recommendations") if row["user_id"] == "ada"
     } == OLD
     lists = site.client.get("/dashboard/user?id=ada").text.partition("</ol>")[0]
+    lists = re.sub("<small>.*?</small>", "", lists, flags=re.S)  # reasons name what they opened
     assert [f"Film i{n:02}" in lists for n in range(20)] == [True] * 5 + [False] * 15
 
     site.post("/items", {"item_id": "i00", "attributes": {"year": None}})

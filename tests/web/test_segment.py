@@ -117,10 +117,7 @@ def test_the_write_key_sends_events_and_learns_nothing(site):
         for method in methods:
             is_open = path in ("/healthz", "/readyz") or (method, path) == ("post", "/events")
             assert (site.client.request(method, path, headers=public).status_code != 403) == is_open
-    assert (
-        site.client.post("/dashboard/sign-in", data={"key": "public"}, headers=public).status_code
-        == 401
-    )
+    assert site.client.post("/dashboard/sign-in", data={"key": "public"}).status_code == 401
     send(site, "identify", userId="ada", traits={"filter": "FALSE", "age": 3})
     assert (site.get("/users/ada")["filter"], site.get("/users/ada")["attributes"]) == (None, {})
 

@@ -12,9 +12,8 @@ from app.analysis.evaluation.fitting import Fitted
 from app.analysis.evaluation.lists import BASELINES, LIST_LENGTH, ListResults, unseen_hits
 from app.analysis.evaluation.returns import HeldOutReturns, held_out_returns
 from app.analysis.intervals import Estimate, ratio, share
-from app.arrays import Floats
+from app.arrays import Floats, Ints
 from app.data.splits import sample_users, split_time
-from app.data.visits import Visits
 from app.models.corpus import Corpus
 from app.models.device import choose_device
 from app.models.returns.held_out import MOST_USERS, MOST_VISITS, TRAINING_SHARE
@@ -80,10 +79,16 @@ class Evaluation:
 
 
 def evaluate(
-    corpus: Corpus, experiment: Mapping[str, Any], defaults: ListDefaults, *, with_transformer: bool
+    corpus: Corpus,
+    experiment: Mapping[str, Any],
+    defaults: ListDefaults,
+    *,
+    with_transformer: bool,
+    sizes: Ints,
 ) -> Evaluation:
-    everyone, gap = corpus.log.visits, corpus.recipe.visit_rules.gap
-    visits = sample_users(everyone, most_users=MOST_USERS, most_visits=MOST_VISITS)
+    """The corpus may hold a sample. `sizes` are every user's visits and openings."""
+    gap = corpus.recipe.visit_rules.gap
+    visits = sample_users(corpus.log.visits, most_users=MOST_USERS, most_visits=MOST_VISITS)
     whole = replace(corpus, log=replace(corpus.log, visits=visits))
     moment = max(split_time(visits, TRAINING_SHARE), int(visits.starts.min()) + 1)
     fitted = Fitted.of(whole.before(moment), with_transformer)
@@ -94,7 +99,7 @@ def evaluate(
     lists = unseen_hits(fitted, visits, PERSONAL_OBJECTIVES, defaults)
     return Evaluation(
         split_at=times.to_text(moment),
-        data=_data(everyone, len(visits), scored, of_whole_log=ReturnsModel.fit(whole, models)),
+        data=_data(sizes, len(visits), scored, of_whole_log=ReturnsModel.fit(whole, models)),
         returns=_returns(returns) if returns and returns.visits.any() else None,
         lists=_lists(lists, fitted, defaults) if lists["popular"].lists else None,
         experiment=experiment["arms"],
@@ -107,13 +112,13 @@ def _mean(values: Floats) -> Estimate | None:
 
 
 def _data(
-    visits: Visits, n_evaluated: int, scored: ReturnsModel, of_whole_log: ReturnsModel
+    sizes: Ints, n_evaluated: int, scored: ReturnsModel, of_whole_log: ReturnsModel
 ) -> DataFindings:
-    counts, outages = np.diff(visits.offsets), of_whole_log.estimator.clock.outages.tolist()
+    counts, outages = sizes[:, 0], of_whole_log.estimator.clock.outages.tolist()
     return DataFindings(
-        users=len(visits),
-        visits=len(visits.starts),
-        events=len(visits.items),
+        users=len(sizes),
+        visits=int(counts.sum()),
+        events=int(sizes[:, 1].sum()),
         users_evaluated=n_evaluated,
         visits_per_user={f"p{q}": float(np.percentile(counts, q)) for q in (10, 50, 90, 99)},
         outages=[(times.to_text(start), times.to_text(end)) for start, end in outages],

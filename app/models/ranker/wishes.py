@@ -30,7 +30,9 @@ class Wishes:
         rows = worths.any(axis=1)
         log_worths = np.log(worths, out=np.full(worths.shape, -np.inf), where=worths > 0)
         parts = features, offsets, log_worths, contexts
-        return cls(*(part[rows].astype(np.float32) for part in parts))
+        # Features are most of a refit's memory, so they are copied only where rows must go.
+        kept = parts if rows.all() else (part[rows] for part in parts)
+        return cls(*(part.astype(np.float32, copy=False) for part in kept))
 
     def logits(self, weights: Floats) -> Floats:
         return (self.features @ (self.contexts @ weights).astype(np.float32)[:, :, None])[:, :, 0]

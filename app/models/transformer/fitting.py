@@ -1,6 +1,6 @@
 """Trains the network on a log, and judges it against the quick model on the latest events."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +12,13 @@ from app.models.corpus import Corpus
 from app.models.device import choose_device
 from app.models.interface import Models
 from app.models.quick.model import QuickModel
-from app.models.transformer.blending import Verdict, blend, item_probabilities
+from app.models.transformer.blending import Verdict, blend, item_probabilities, predictions
 from app.models.transformer.context import Sequences
 from app.models.transformer.network import GroupTransformer
 from app.models.transformer.training import Trainer
 
 HELD_BACK, MOST_HELD_BACK = 0.1, 20_000
-JUDGED_EVENTS, LEAST_JUDGED = 2_000, 30
+JUDGED_EVENTS, LEAST_JUDGED, JUDGED_AT_ONCE = 2_000, 30, 50
 SHARES = np.linspace(0, 0.95, 20)
 CLEAR_STANDARD_ERRORS = 2
 LIST_LENGTH = 10
@@ -42,24 +42,32 @@ def train_and_judge(
     network = trainer.network.cpu().eval()
     quick = QuickModel.fit(corpus.before(cut), Models())
 
-    def predict(event: int) -> tuple[Floats, Floats]:
-        by_quick = quick.log_probabilities(openings.items_before(event), len(corpus.catalogue))
-        context = sequences.context(sequences.just_before(np.array([event])))
-        return by_quick, item_probabilities(network, context, by_quick)
+    def predict(events: Ints) -> Iterator[tuple[Floats, Floats]]:
+        for batch in np.array_split(events, 1 + len(events) // JUDGED_AT_ONCE):
+            made = predictions(network, sequences.context(sequences.just_before(batch)))
+            for event, prediction in zip(batch.tolist(), made, strict=True):
+                by_quick = quick.log_probabilities(
+                    openings.items_before(event), len(corpus.catalogue)
+                )
+                yield by_quick, item_probabilities(prediction, network.vocabulary, by_quick)
 
     verdict = replace(_judge(predict, judged, openings.items), rounds=rounds)
     return verdict, network if verdict.beats_quick else None
 
 
-def _judge(predict: Callable[[int], tuple[Floats, Floats]], events: Ints, items: Ints) -> Verdict:
+def _judge(
+    predict: Callable[[Ints], Iterator[tuple[Floats, Floats]]], events: Ints, items: Ints
+) -> Verdict:
     """Choose the network's share on half of the events, and test it on all of them."""
-    of_opened = [[scores[items[event]] for scores in predict(event)] for event in events[::2]]
+    of_opened = [
+        [scores[item] for scores in both]
+        for item, both in zip(items[events[::2]], predict(events[::2]), strict=True)
+    ]
     by_quick, by_network = np.array(of_opened).T
     share = float(max(SHARES, key=lambda share: blend(by_quick, by_network, share).sum()))
 
     gains, hits, quick_hits = [], [], []
-    for event, item in zip(events, items[events], strict=True):
-        by_quick, by_network = predict(event)
+    for item, (by_quick, by_network) in zip(items[events], predict(events), strict=True):
         blended = blend(by_quick, by_network, share)
         gains.append(blended[item] - by_quick[item])
         hits.append(np.count_nonzero(blended >= blended[item]) <= LIST_LENGTH)

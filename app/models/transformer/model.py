@@ -1,5 +1,6 @@
 """The transformer as it is stored and served. Only running the network needs torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -7,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from app.arrays import Floats, Ints
+from app.arrays import Floats, Ints, offsets_of, owners_of
 from app.data.catalogue import NEVER, Catalogue
 from app.data.circles import LEAST_CIRCLE
 from app.data.history import History
@@ -20,7 +21,13 @@ from app.models.device import choose_device
 from app.models.interface import Model, Models
 from app.models.item_vectors.model import ItemVectors, session_labels
 from app.models.quick.model import QuickModel
-from app.models.transformer.blending import Verdict, blend, item_probabilities
+from app.models.transformer.blending import (
+    Prediction,
+    Verdict,
+    blend,
+    item_probabilities,
+    predictions,
+)
 from app.models.transformer.context import (
     ALONE,
     CIRCLE_EVENTS,
@@ -58,10 +65,8 @@ class SessionRules:
 
     def tokens(self, openings: Openings, user_keys: Ints) -> Tokens:
         places = np.searchsorted(self.item_keys, openings.items)
-        is_known = places < len(self.item_keys)
-        is_known[is_known] = self.item_keys[places[is_known]] == openings.items[is_known]
-        labels = np.full(len(openings), NO_LABEL)
-        labels[is_known] = self.labels[places[is_known]]
+        is_known = self.item_keys.take(places, mode="clip") == openings.items
+        labels = np.where(is_known, self.labels.take(places, mode="clip"), NO_LABEL)
         return Tokens.of(openings, user_keys, labels, self.kind, self.gap)
 
     def sequences(self, openings: Openings, user_keys: Ints, groups: dict[int, int]) -> Sequences:
@@ -103,34 +108,42 @@ class Transformer(Model):
 
     def scores(self, user: UserState, catalogue: Catalogue, models: Models) -> Floats | None:
         """Each item's log-probability of being next, blended with the quick model's."""
-        if not self.is_published or (context := self.context(user)) is None:
+        if not self.is_published or (prediction := self.foresee([user])[0]) is None:
             return None
-        return self.blended(context, models[QuickModel].scores(user, catalogue, models))
+        return self.blended(prediction, models[QuickModel].scores(user, catalogue, models))
 
-    def blended(self, context: Context, by_quick: Floats) -> Floats:
-        by_network = item_probabilities(self._network, context, by_quick)
+    def blended(self, prediction: Prediction | None, by_quick: Floats) -> Floats:
+        by_network = item_probabilities(prediction, self.vocabulary, by_quick)
         return blend(by_quick, by_network, self.verdict.share)
+
+    def predict(self, context: Context) -> list[Prediction | None]:
+        return predictions(self._network, context)
 
     def has_circle(self, user: UserState) -> bool:
         n_peers = sum(len(history) > 0 for history in user.peers.values())
         return self.uses_groups and n_peers + 1 >= LEAST_CIRCLE
 
-    def context(self, user: UserState) -> Context | None:
-        """What the user's next prediction sees, or None if that is nothing."""
-        peers = {key: history for key, history in user.peers.items() if len(history)}
-        in_circle = self.has_circle(user)
-        members = {user.key: user.history} | (peers if in_circle else {})
-        tokens = Tokens.join([self._latest_tokens(key, members[key]) for key in sorted(members)])
-        if len(tokens) == 0:
-            return None
-        circle = 0 if in_circle else ALONE
-        query = Queries(
-            users=np.array([user.key]),
-            stops=np.searchsorted(tokens.users, [user.key], "right"),
-            times=np.array([NEVER]),
-            circles=np.array([circle]),
+    def foresee(self, users: Sequence[UserState]) -> list[Prediction | None]:
+        """Each one's next event. Members are numbered afresh, so that circles stay apart."""
+        parts, circles, askers = list[Tokens](), [], []
+        for number, user in enumerate(users):
+            in_circle, members = self.has_circle(user), {user.key: user.history}
+            if in_circle:
+                members |= {key: history for key, history in user.peers.items() if len(history)}
+            askers.append(len(parts) + sorted(members).index(user.key))
+            parts += [self._latest_tokens(key, members[key]) for key in sorted(members)]
+            circles += [number if in_circle else ALONE] * len(members)
+        offsets, askers_at = offsets_of(np.array([len(part) for part in parts])), np.array(askers)
+        if offsets[-1] == 0:
+            return [None] * len(users)
+        tokens = replace(Tokens.join(parts), users=owners_of(offsets))
+        queries = Queries(
+            users=askers_at,
+            stops=offsets[askers_at + 1],
+            times=np.full(len(users), NEVER),
+            circles=np.array(circles)[askers_at],
         )
-        return Sequences(tokens, np.full(len(tokens), circle)).context(query)
+        return self.predict(Sequences(tokens, np.array(circles)[tokens.users]).context(queries))
 
     def _latest_tokens(self, user_key: int, history: History) -> Tokens:
         if (tokens := self._tokens_of.get(history)) is None:

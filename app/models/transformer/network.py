@@ -123,8 +123,8 @@ class GroupTransformer(nn.Module):
 
     @torch.inference_mode()
     def probabilities(self, context: Context) -> tuple[Floats, Floats]:
-        """For one query that sees something: of each word, and of pointing at each column."""
+        """For each query: of each word, and of pointing at each column."""
         states, pointers = self(context)
-        logits = torch.cat([self.word_logits(states, slice(1, None)), pointers], dim=1)[0]
-        by_word, by_event = np.split(logits.softmax(0).cpu().numpy(), [len(self.vocabulary)])
+        logits = torch.cat([self.word_logits(states, slice(1, None)), pointers], dim=1)
+        by_word, by_event = np.hsplit(logits.softmax(1).cpu().numpy(), [len(self.vocabulary)])
         return by_word, by_event

@@ -16,6 +16,7 @@ from app.models.ranker import fitting
 from app.models.ranker.crowd import EASE_PENALTY, CrowdCounter
 from app.models.ranker.features import N_CONTEXTS, SIZES, RankingFeatures, Situation
 from app.models.ranker.model import Ranker
+from app.models.ranker.pool import Pool
 from tests.samples import catalogue_of, corpus_of, visits_of
 
 N_USERS, N_VISITS, N_FILMS = 150, 8, 60
@@ -98,8 +99,10 @@ def test_it_serves_the_logits_that_its_weights_are_fitted_to(cinema):
     batch = RankingFeatures(quick.statistics, models[Ranker].crowd, situations)
     items = np.tile(np.arange(2 * N_FILMS), (len(situations), 1))
     values = batch.of_items(items, batch.quick.totals(items, n_items))
+    pool = Pool.of(quick.statistics, models[Ranker].crowd)
     for situation, features, context in zip(situations, values, batch.contexts, strict=True):
-        served = replace(batch, situations=[situation]).logits(weights, n_items)[: 2 * N_FILMS]
+        [alone] = replace(batch, situations=[situation]).logits(weights[None], pool)
+        served = alone.values[0, pool.places(items[0])]
         np.testing.assert_allclose(
             log_softmax(served), log_softmax(features @ (context @ weights)), atol=5e-3
         )
