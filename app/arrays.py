@@ -32,6 +32,22 @@ def distinct(values: Ints) -> Ints:
     return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
 
 
+def _sorted_with_places(values: Ints) -> tuple[Ints, Ints]:
+    """With its place in the low bits, a value needs only a plain sort, the fastest kind."""
+    bits = len(values).bit_length()
+    packed = np.sort((values.astype(np.int64) << bits) + np.arange(len(values)))
+    return packed >> bits, packed & (2**bits - 1)
+
+
+def distinct_with_places(values: Ints) -> tuple[Ints, Ints]:
+    """As np.unique with return_inverse, for values of up to 32 bits or so."""
+    ordered, order = _sorted_with_places(values)
+    is_new, places = np.ones(len(values), bool), np.empty(len(values), np.int64)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    places[order] = is_new.cumsum() - 1
+    return ordered[is_new], places
+
+
 def scattered(keys: Any) -> Any:
     """A hash of integers, arrays or SQL columns, whose remainders are even whatever the keys.
 
@@ -66,11 +82,8 @@ def take_runs(offsets: Ints, runs: Ints) -> tuple[Ints, Ints]:
 
 def first_times(owners: Ints, values: Ints) -> Bools:
     """Whether each value is new to its owner. Owners come one after another."""
-    bits = len(values).bit_length()
-    # With its place in the low bits, a value needs only a plain sort, the fastest kind.
-    packed = np.sort((values.astype(np.int64) << bits) + np.arange(len(values)))
-    places, is_new = packed & (2**bits - 1), np.ones(len(values), bool)
-    ordered, by = packed >> bits, owners[places]
+    ordered, places = _sorted_with_places(values)
+    by, is_new = owners[places], np.ones(len(values), bool)
     is_new[places[1:]] = (ordered[1:] != ordered[:-1]) | (by[1:] != by[:-1])
     return is_new
 

@@ -2,11 +2,10 @@
 
 import json
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from itertools import chain, count
+from itertools import count
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, get_args
 
@@ -32,8 +31,7 @@ from app.store.aliases import standing_id
 from app.store.users import user_ids_after
 
 PERSONAL = ("users", "merges", "events", "arrivals", "lists", "models", "recommendations")
-THREADS = 2
-USERS_AT_ONCE = 200
+USERS_AT_ONCE = 512
 # Someone who has stayed away from the hits of the day needs more than those to come back.
 FOR_THE_DRIFTING = {"n": 5, "exclude_seen": True, "popularity_discount": 1}
 
@@ -147,17 +145,14 @@ def _user_batches(service: Service, chosen: list[str] | None) -> Iterator[list[s
 
 def _recommendations(service: Service, batches: Iterable[list[str]], asked: Asked) -> Iterator[Row]:
     lists.recommend_in_bulk(service, [], asked)  # so that a mistake shows even with no users
-    with ThreadPoolExecutor(THREADS) as threads:  # numpy and the database leave Python's lock free
-        under_way: deque[Future[list[Recommendation]]] = deque()
-        for user_ids in chain(batches, [[]] * THREADS):
-            under_way.append(threads.submit(lists.recommend_in_bulk, service, user_ids, asked))
-            if len(under_way) > THREADS:
-                for reply in under_way.popleft().result():
-                    yield from _list_rows(reply)
+    for user_ids in batches:
+        for reply in lists.recommend_in_bulk(service, user_ids, asked):
+            yield from _list_rows(reply)
     service.recorder.flush()
 
 
 def _list_rows(reply: Recommendation) -> Iterator[Row]:
+    row, cells = dict(reply), itemgetter(*COLUMNS["recommendations"])
     for rank, item in enumerate(reply["items"], 1):
-        row = {**reply, **item, "rank": rank}
-        yield tuple(row[name] for name in COLUMNS["recommendations"])
+        row.update(item, rank=rank)
+        yield cells(row)

@@ -135,7 +135,8 @@ class Pipeline:
             _give_reasons(
                 items, catalogue, _reasons(balancer, user, keys, choice.objective, scores)
             )
-        items += _unknown_candidates(catalogue, request, user, items)
+        if request.candidates:
+            items += _unknown_candidates(catalogue, request, user, items)
         listed = {item["item_id"] for item in items}
         return UserList(
             items=items,

@@ -17,10 +17,11 @@ from benchmarks.memory import run_measured
 from benchmarks.postgres import throw_away_postgres
 from benchmarks.table import header, row
 
-ROUNDS, LISTS = 7, 500
+ROUNDS, LISTS = 16, 200
 
 
 def cpu_ms_a_list(url: str, users: list[str], seed: int) -> tuple[float, float]:
+    """Short rounds by turns, so that a drift in the machine's pace falls on both."""
     rng, costs = np.random.default_rng(seed), []
     with (
         local_service(url, "--no-refit", log_level="error") as service,
@@ -33,9 +34,9 @@ def cpu_ms_a_list(url: str, users: list[str], seed: int) -> tuple[float, float]:
                 connection.request("GET", f"/recommend/{quote(user, safe='')}?record={record}")
                 with connection.getresponse() as reply:
                     assert reply.read() and reply.status == 200
-            time.sleep(2 * FLUSH_SECONDS)
+            time.sleep(1.2 * FLUSH_SECONDS)
             costs.append(1_000 * (sum(process.cpu_times()[:2]) - started) / LISTS)
-    return float(np.median(costs[2::2])), float(np.median(costs[3::2]))
+    return float(np.mean(costs[2::2])), float(np.mean(costs[3::2]))
 
 
 def run(options: Namespace) -> None:

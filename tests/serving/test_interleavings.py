@@ -155,14 +155,14 @@ def test_requests_that_share_a_transaction_each_get_their_count(service):
     assert (counts, written) == ([1, 2, 0, 0, 3], [1, 8])
 
 
-def test_a_failed_transaction_fails_every_request_in_it(service):
+def test_a_failed_transaction_stores_nothing_and_its_requests_are_tried_alone(service):
     def fail_second(connection, batch):
         stored = record_events(connection, batch)
         return stored if len(batch) == 1 else 1 / 0
 
     counts, _ = append_while_held(service, [rows("a"), rows("b"), rows("cd")], fail_second)
-    assert [type(count) for count in counts] == [int, ZeroDivisionError, ZeroDivisionError]
-    assert service.get("/status")["events"] == 1
+    assert [type(count) for count in counts] == [int, int, ZeroDivisionError]
+    assert (counts[1], service.get("/status")["events"]) == (1, 2)
 
 
 def test_lists_asked_for_together_are_each_their_own_and_share_no_mistake(fitted):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.arrays import Floats, Ints, dot, first_times, padded, unit
+from app.arrays import Floats, Ints, distinct_with_places, dot, first_times, padded, unit
 
 PADDING = -1
 HISTORY_LENGTH = 500
@@ -161,14 +161,15 @@ class Features:
     @cached_property
     def linked(self) -> Linked:
         n_signals, cells, amounts = len(self.signals), [], []
+        n_items = max(len(self.statistics.shares), int(self.histories.max()) + 1)
         for signal in self.signals:
             is_named = signal.amounts > 0
-            cells.append(((signal.owners[:, None] << 32) + signal.items)[is_named])
+            cells.append((signal.owners[:, None] * n_items + signal.items)[is_named])
             amounts.append(signal.amounts[is_named])
-        pairs, places = np.unique(np.concatenate(cells), return_inverse=True)
+        pairs, places = distinct_with_places(np.concatenate(cells))
         places += np.repeat(np.arange(n_signals) * len(pairs), list(map(len, cells)))
         sums = np.bincount(places, np.concatenate(amounts), n_signals * len(pairs))
-        owners, items = pairs >> 32, pairs & (2**32 - 1)
+        owners, items = np.divmod(pairs, n_items)
         totals = sums.astype(np.float32).reshape(n_signals, -1)
         offsets = owners.searchsorted(np.arange(len(self.histories) + 1))
         return Linked(offsets, items, self._rules(items, totals, self._experience[owners, 0]))
