@@ -45,7 +45,7 @@ class TimedConnection(HttpToolsProtocol):
         self._stop_waiting()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         super().data_received(data)
         if self._is_in_body or not self._is_answering():
             self._wait()
