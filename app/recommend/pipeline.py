@@ -70,14 +70,9 @@ class Pipeline:
         self, users: Sequence[UserState], requests: Sequence[Sequence[ListRequest]]
     ) -> list[list[UserList]]:
         """For each user, a list for each of their requests, with no item in two."""
-        pages = []
+        pages, asked = [], list(zip(users, requests, strict=True))
         for start in range(0, len(users), USERS_AT_ONCE):
-            batch = list(
-                zip(
-                    *(part[start : start + USERS_AT_ONCE] for part in (users, requests)),
-                    strict=True,
-                )
-            )
+            batch = asked[start : start + USERS_AT_ONCE]
             self._balancer.foresee([user for user, own in batch if any(map(self._is_usual, own))])
             pages += [self._page(user, own) for user, own in batch]
         return pages
