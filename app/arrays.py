@@ -48,6 +48,11 @@ def distinct_with_places(values: Ints) -> tuple[Ints, Ints]:
     return ordered[is_new], places
 
 
+def paired(firsts: Ints, seconds: Ints) -> Ints:
+    """One number for each pair of keys, so that pairs can be sorted and matched."""
+    return (firsts << 32) + seconds
+
+
 def scattered(keys: Any) -> Any:
     """A hash of integers, arrays or SQL columns, whose remainders are even whatever the keys.
 

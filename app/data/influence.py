@@ -3,7 +3,7 @@
 import numpy as np
 
 from app import times
-from app.arrays import Bools, Floats, Ints, first_times, owners_of
+from app.arrays import Bools, Floats, Ints, first_times, owners_of, paired
 from app.data import splits
 from app.data.log import Log
 from app.data.visits import Visits
@@ -66,7 +66,7 @@ def shared_part(log: Log) -> Log:
 
 def popularity(visits: Visits) -> Floats:  # by item key
     """The summed weight of each item's events, with only a few repeats counted for each user."""
-    pairs = (owners_of(visits.event_offsets) << 32) + visits.items
+    pairs = paired(owners_of(visits.event_offsets), visits.items)
     _, places, counts = np.unique(pairs, return_inverse=True, return_counts=True)
     shares = np.minimum(MOST_COUNTED_REPEATS / counts, 1)[places]
     return np.bincount(visits.items, visits.weights * shares).astype(np.float64)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from app.arrays import Bools, Floats, Ints, first_times, owners_of
+from app.arrays import Bools, Floats, Ints, first_times, owners_of, paired
 from app.data.artefacts import Artefact
 from app.data.visits import Visits, moments
 
@@ -54,7 +54,7 @@ class Openings:
     @cached_property
     def repeats(self) -> Ints:
         """How often the same user had opened the item before."""
-        pairs = (self.users << 32) + self.items
+        pairs = paired(self.users, self.items)
         order, counts = np.argsort(pairs, kind="stable"), np.empty(len(self), np.int64)
         counts[order] = np.arange(len(self)) - np.searchsorted(pairs[order], pairs[order])
         return counts

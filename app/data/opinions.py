@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from app.arrays import Floats, Ints
+from app.arrays import Floats, Ints, paired
 from app.data.events import Events
 
 # As a rating, a like lies beyond the top of any scale, and a dislike (-inf) beyond the bottom.
@@ -20,7 +20,7 @@ TYPO_FACTOR = 5  # among fewer, one whose highest is so many times everyone else
 def opinions_among(events: Events) -> Events:
     """Ratings and dislikes, and the likes that may take one of those back."""
     said = events.take(~np.isnan(events.opinions))
-    pairs = (said.users << 32) + said.items
+    pairs = paired(said.users, said.items)
     return said.take(np.isin(pairs, pairs[said.opinions != LIKE]))
 
 
@@ -29,7 +29,7 @@ def last_words(opinions: Events) -> Events:
     ordered = opinions.take(
         np.lexsort((-opinions.opinions, opinions.starts, opinions.items, opinions.users))
     )
-    pairs = (ordered.users << 32) + ordered.items
+    pairs = paired(ordered.users, ordered.items)
     return ordered.take(np.diff(pairs, append=-1) != 0)
 
 

@@ -10,6 +10,8 @@ from app.data.catalogue import Catalogue
 from app.data.users import UserState
 from app.models.corpus import Corpus
 
+LIST_LENGTH = 10  # the places in which hits count, wherever models are judged
+
 
 class Model(Artefact, ABC):
     """A frozen dataclass of arrays, which is all that storing it takes."""

@@ -21,7 +21,8 @@ WARM_UP_STEP = 6  # a sample brings the weights most of the way, at a fraction o
 class Choices(NamedTuple):
     """A batch of them, each among a sample of items."""
 
-    features: Floats  # (choices, items, features) less those of what was chosen
+    features: Floats  # (choices, items, features)
+    chosen: Floats  # (choices, features) those of what was chosen
     offsets: Floats  # (choices, items) to the logits, which undo the sampling
     contexts: Floats  # (choices, context features)
 
@@ -64,8 +65,10 @@ def _loss(
     away, (n_contexts, n_features) = weights - prior.weights, weights.shape
     loss, gradient = (prior.precision * away**2).sum() / 2, prior.precision * away
     blocks = np.zeros((n_contexts**2, n_features**2))
-    for features, offsets, contexts in choices:
-        logits = (features @ (contexts @ weights).astype(np.float32)[:, :, None])[:, :, 0] + offsets
+    for features, chosen, offsets, contexts in choices:
+        own_weights = (contexts @ weights).astype(np.float32)
+        logits = (features @ own_weights[:, :, None])[:, :, 0] + offsets
+        logits -= np.vecdot(chosen, own_weights)[:, None]
         top = logits.max(axis=1, keepdims=True)
         odds = np.exp(logits - top)
         sums = odds.sum(axis=1, keepdims=True)
@@ -74,7 +77,7 @@ def _loss(
         scaled = (features - means) * np.sqrt(probabilities)[:, :, None]
         covariances = (scaled.mT @ scaled).reshape(len(features), -1)
         loss += (top + np.log(sums)).sum(dtype=np.float64)
-        gradient += contexts.T @ means[:, 0]
+        gradient += contexts.T @ (means[:, 0] - chosen)
         blocks += (contexts[:, :, None] * contexts[:, None]).reshape(
             len(contexts), -1
         ).T @ covariances

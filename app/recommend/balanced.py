@@ -9,6 +9,7 @@ import numpy as np
 from app.arrays import Floats, Ints
 from app.data.history import History
 from app.data.users import UserState
+from app.models.interface import LIST_LENGTH
 from app.models.quick.model import QuickModel
 from app.models.ranker.chances import Chances
 from app.models.ranker.model import Ranker
@@ -20,8 +21,6 @@ from app.recommend.defaults import ListDefaults
 from app.recommend.newcomers import NEWCOMERS_SHARE, make_room, newcomers, offered
 from app.recommend.published import Published
 from app.recommend.signals import sink_already_served, sink_passed_over, sink_rejected_kinds
-
-HITS = 10
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Balancer:
     def _head_starts(self) -> Floats:
         """How far each item is ahead of the last of the hits, for a stranger."""
         chances = self.chances(UserState()).values
-        return (chances - np.sort(chances)[-HITS:].min(initial=0)).clip(min=0)
+        return (chances - np.sort(chances)[-LIST_LENGTH:].min(initial=0)).clip(min=0)
 
     def balance(
         self, user: UserState, left_out: Ints, discount: float, needed: Ints | None

@@ -9,7 +9,7 @@ from app.arrays import Floats, Ints
 from app.data.catalogue import UNSET
 from app.data.history import History
 from app.data.users import UserState
-from app.models.trade_off.model import LIST_LENGTH
+from app.models.interface import LIST_LENGTH
 from app.recommend.published import Published
 from app.recommend.selection import best
 

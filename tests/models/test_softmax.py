@@ -20,5 +20,5 @@ def test_newton_finds_what_a_general_optimiser_does():
         penalty = (prior.precision * (weights.reshape(2, 3) - 1) ** 2).sum() / 2
         return (logsumexp(logits(weights), axis=1) - logits(weights)[chosen]).sum() + penalty
 
-    found = fit_weights([Choices(features - features[chosen][:, None], offsets, contexts)], prior)
+    found = fit_weights([Choices(features, features[chosen], offsets, contexts)], prior)
     np.testing.assert_allclose(found.ravel(), minimize(loss, np.zeros(6)).x, atol=0.02)

@@ -10,13 +10,13 @@ from app.analysis.evaluation.fitting import Fitted
 from app.arrays import Bools, Floats
 from app.data.splits import since
 from app.data.visits import Visits
-from app.models.interface import Models
+from app.models.interface import LIST_LENGTH, Models
 from app.recommend.defaults import ListDefaults
 from app.recommend.pipeline import make_lists
 from app.recommend.published import Published
 from app.recommend.request import ListRequest, Objective
 
-LIST_LENGTH, LEAST_EARLIER_ITEMS, MOST_LISTS = 10, 3, 4_000
+LEAST_EARLIER_ITEMS, MOST_LISTS = 3, 4_000
 TRENDING_HALF_LIFE = 7 * times.DAY
 BASELINES = ("popular", "trending")
 

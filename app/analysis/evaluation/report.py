@@ -9,13 +9,14 @@ import numpy as np
 from app import times
 from app.analysis.effects import why_not
 from app.analysis.evaluation.fitting import Fitted
-from app.analysis.evaluation.lists import BASELINES, LIST_LENGTH, ListResults, unseen_hits
+from app.analysis.evaluation.lists import BASELINES, ListResults, unseen_hits
 from app.analysis.evaluation.returns import HeldOutReturns, held_out_returns
 from app.analysis.intervals import Estimate, ratio, share
 from app.arrays import Floats, Ints
 from app.data.splits import sample_users, split_time
 from app.models.corpus import Corpus
 from app.models.device import choose_device
+from app.models.interface import LIST_LENGTH
 from app.models.returns.held_out import MOST_USERS, MOST_VISITS, TRAINING_SHARE
 from app.models.returns.model import ReturnsModel
 from app.models.transformer.model import Transformer

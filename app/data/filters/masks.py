@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app import times
-from app.arrays import Bools
+from app.arrays import Bools, paired
 from app.data.attributes import Attributes, Column, as_seconds
 from app.data.catalogue import Catalogue
 from app.data.filters.syntax import Node, literal_value, owner_and_name
@@ -218,9 +218,7 @@ class Evaluation:
         if other is self.catalogue.column("categories"):
             words = map(folded, words)
         codes = np.array([other.codes.get(word, -1) for word in words], np.int64)[one.word_codes]
-        is_shared = np.isin(
-            (one.word_keys << 32) + codes, (other.word_keys << 32) + other.word_codes
-        )
+        is_shared = np.isin(paired(one.word_keys, codes), paired(other.word_keys, other.word_codes))
         return one.holding(is_shared, len(self.catalogue))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from app.arrays import Floats, Ints, batches, offsets_of
+from app.arrays import Floats, Ints, batches, offsets_of, paired
 from app.data.log import Log
 from app.data.openings import Openings
 from app.data.opinions import CLEARLY_LOW, RatingScale, last_words
@@ -23,8 +23,8 @@ def liked_matrix(log: Log, n_items: int) -> sparse.csr_array:  # (users, items)
     openings, said = Openings.of(visits), last_words(log.opinions)
     users, items = openings.users[openings.is_first], openings.items[openings.is_first]
     scale = RatingScale.of(log.opinions.users, log.opinions.opinions)
-    rejected = ((said.users << 32) + said.items)[scale.verdicts(said.opinions) < CLEARLY_LOW]
-    is_kept = ~np.isin((visits.user_keys[users] << 32) + items, rejected)
+    rejected = paired(said.users, said.items)[scale.verdicts(said.opinions) < CLEARLY_LOW]
+    is_kept = ~np.isin(paired(visits.user_keys[users], items), rejected)
     is_kept &= np.searchsorted(users, users, "right") - np.arange(len(users)) <= MOST_ITEMS_A_USER
     cells = users[is_kept].astype(np.int32), items[is_kept].astype(np.int32)
     return sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), (len(visits), n_items))

@@ -100,7 +100,7 @@ def replay(
         items, totals, offsets = rivals.beside(openings.items[targets[batch], None], features, rng)
         parts = [appeal.take(items, axis=0), features.taste(items), features.rules(items, totals)]
         values = np.concatenate(parts, axis=2)
-        yield Choices(values - values[:, :1], offsets, np.ones((len(batch), 1), np.float32))
+        yield Choices(values, values[:, 0], offsets, np.ones((len(batch), 1), np.float32))
 
 
 def _spread(n_rows: int, count: int, rng: np.random.Generator) -> Floats:

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import log_softmax
 
 from app.arrays import Floats
+from app.models.interface import LIST_LENGTH
 from app.models.ranker.crowd import HALF_LIVES
 from app.models.ranker.features import N_CONTEXTS, SIZES, Logits, RankingFeatures
 from app.models.ranker.pool import Pool
 from app.models.ranker.replay import Case, Replay
 
-LIST_LENGTH = 10
 BATCH_CASES, BATCH_CELLS = 16, 2**21
 LEAST_CASES, MOST_CASES = 50, 1_000
 # The best of several rivals is a little ahead by luck alone.

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from app import times
-from app.arrays import Bools, Floats, Ints, distinct
+from app.arrays import Bools, Floats, Ints, distinct, paired
 from app.data.events import Events
 from app.data.openings import Openings
 from app.data.opinions import RatingScale, last_words
@@ -166,8 +166,8 @@ class CrowdCounter:
         shown = self._impressions.take(self._impressions.starts < moment)
         if len(shown) == 0 or n_pairs == 0:
             return np.zeros(self._n_items)
-        opened = (self._user_keys[self._pairs.users[:n_pairs]] << 32) + self._pairs.items[:n_pairs]
-        met = distinct(np.append(opened, (shown.users << 32) + shown.items))
+        opened = paired(self._user_keys[self._pairs.users[:n_pairs]], self._pairs.items[:n_pairs])
+        met = distinct(np.append(opened, paired(shown.users, shown.items)))
         users, items = np.unique(met >> 32, return_inverse=True)[1], met & (2**32 - 1)
         usual, n_met = n_pairs / len(met), np.bincount(items, minlength=self._n_items)
         pulls = np.zeros(len(n_met))
@@ -213,7 +213,7 @@ def _relative(worths: Floats) -> Floats:
 def _pairs_of(openings: Openings) -> _Pairs:
     firsts = np.flatnonzero(openings.is_first)
     firsts = firsts[np.argsort(openings.times[firsts], kind="stable")]
-    codes = (openings.users << 32) + openings.items
+    codes = paired(openings.users, openings.items)
     by_code = np.argsort(codes[firsts])
     users, moments = openings.users[firsts], openings.times[firsts]
     _, day_of, by_day = np.unique(moments // times.DAY, return_inverse=True, return_counts=True)

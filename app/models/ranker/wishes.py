@@ -41,7 +41,8 @@ class Wishes:
         """What was chosen is a mix of the wanted items, leaning to those that score well."""
         leanings = 0 if favoured is None else FOCUS * self.logits(favoured)
         shares = softmax(self.log_worths + leanings, axis=1)
-        return Choices(self.features - shares[:, None] @ self.features, self.offsets, self.contexts)
+        chosen = (shares[:, None] @ self.features)[:, 0]
+        return Choices(self.features, chosen, self.offsets, self.contexts)
 
 
 def fit_to_wishes(wishes: Sequence[Wishes], prior: Prior, start: Floats | None = None) -> Floats:

@@ -16,14 +16,13 @@ from app.data.history import histories_of
 from app.data.splits import sample_users, since, split_time
 from app.data.users import UserState
 from app.models.corpus import Corpus
-from app.models.interface import Model, Models
+from app.models.interface import LIST_LENGTH, Model, Models
 from app.models.item_vectors.model import ItemVectors
 from app.models.quick.model import QuickModel
 from app.models.ranker.model import Ranker
 from app.models.returns.model import ReturnsModel
 
 WEIGHTS = np.append(0, np.geomspace(0.02, 50, 28))
-LIST_LENGTH = 10
 # It is measured on some of the users who were active in the last part of the log.
 MOST_USERS, MOST_VISITS, ACTIVE_AFTER_SHARE = 300, 200_000, 0.8
 USUAL_BUDGET = 0.05

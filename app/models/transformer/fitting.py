@@ -10,7 +10,7 @@ from app.data.openings import Openings, sample_events
 from app.data.splits import split_time
 from app.models.corpus import Corpus
 from app.models.device import choose_device
-from app.models.interface import Models
+from app.models.interface import LIST_LENGTH, Models
 from app.models.quick.model import QuickModel
 from app.models.transformer.blending import Verdict, blend, item_probabilities, predictions
 from app.models.transformer.context import Sequences
@@ -21,7 +21,6 @@ HELD_BACK, MOST_HELD_BACK = 0.1, 20_000
 JUDGED_EVENTS, LEAST_JUDGED, JUDGED_AT_ONCE = 2_000, 30, 50
 SHARES = np.linspace(0, 0.95, 20)
 CLEAR_STANDARD_ERRORS = 2
-LIST_LENGTH = 10
 
 
 def train_and_judge(

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from app import times
-from app.arrays import Floats, Ints, owners_of
+from app.arrays import Floats, Ints, owners_of, paired
 from app.data.catalogue import Catalogue
 from app.data.log import Log
 from app.data.opinions import CLEARLY_LOW, RatingScale, last_words
@@ -34,13 +34,13 @@ class Trending(Model):
     @classmethod
     def of(cls, log: Log, now: int) -> Self:
         visits, said = log.visits, last_words(log.opinions)
-        pairs = (visits.user_keys[owners_of(visits.event_offsets)] << 32) + visits.items
+        pairs = paired(visits.user_keys[owners_of(visits.event_offsets)], visits.items)
         pairs, pair_of = np.unique(pairs, return_inverse=True)
         latest = np.zeros(len(pairs), np.int64)
         np.maximum.at(latest, pair_of, visits.item_times.clip(max=now))
 
         verdicts = RatingScale.of(said.users, said.opinions).verdicts(said.opinions)
-        counts = ~np.isin(pairs, ((said.users << 32) + said.items)[verdicts < CLEARLY_LOW])
+        counts = ~np.isin(pairs, paired(said.users, said.items)[verdicts < CLEARLY_LOW])
         keys, item_of = np.unique(pairs[counts] & (2**32 - 1), return_inverse=True)
         # Summed as logarithms, since an old item's count is too small for a float.
         log_counts = np.full(len(keys), -np.inf)
