@@ -1,6 +1,6 @@
 """Lets requests that arrive together share their work: one commit, or one product of matrices.
 
-Nothing waits for company. A batch is whatever came in while the last one was being done.
+A batch is whatever came in while the last one was being done. Only under load does it wait for more.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ from app.store.database import UNAVAILABLE
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 THREADS = 4
+LEAST_CROWD, GATHERING_SECONDS = 4, 0.001  # after a batch of this many, more are on their way
 
 
 class Batcher(Generic[Job, Result]):
@@ -28,6 +29,7 @@ class Batcher(Generic[Job, Result]):
         self._threads = ThreadPoolExecutor(THREADS)
         self._waiting: deque[tuple[Job, asyncio.Future[Result]]] = deque()
         self._taker: asyncio.Task[None] | None = None
+        self._is_crowded = False
         self._running: set[asyncio.Task[None]] = set()
 
     async def submit(self, job: Job) -> Result:
@@ -39,10 +41,13 @@ class Batcher(Generic[Job, Result]):
 
     async def _take_waiting(self) -> None:
         while self._waiting:
+            if self._is_crowded and len(self._waiting) < self._most:
+                await asyncio.sleep(GATHERING_SECONDS)
             batch, size = [], 0
             while self._waiting and size < self._most:
                 batch.append(self._waiting.popleft())
                 size += self._size_of(batch[-1][0])
+            self._is_crowded = len(batch) >= LEAST_CROWD
             self._running.add(task := asyncio.create_task(self._run(batch)))
             task.add_done_callback(self._running.discard)
             await asyncio.wait([task], timeout=self._patience)
