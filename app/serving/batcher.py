@@ -1,6 +1,6 @@
 """Lets requests that arrive together share their work: one commit, or one product of matrices.
 
-A batch is whatever came in while the last one was being done. Only under load does it wait for more.
+A batch is whatever came in while the last one was being done. It waits for more only under load.
 """
 
 import asyncio

@@ -1,8 +1,11 @@
 """Memory of a running service."""
 
 import subprocess
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -15,6 +18,30 @@ def peak_megabytes(pid: int) -> list[float]:
     family = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
     statuses = (Path(f"/proc/{member}/status").read_text() for member in family)
     return [int(status.split("VmHWM:")[1].split()[0]) / 1024 for status in statuses]
+
+
+def megabytes_now(pid: int) -> float:
+    """Of a process and its descendants, with the pages that they share counted once (Linux)."""
+    family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    return sum(member.memory_full_info().pss for member in family) / 2**20
+
+
+@contextmanager
+def watching_memory(pid: int) -> Iterator[list[tuple[float, float]]]:
+    """Gives a list that fills with the sum of the peaks, and the megabytes now."""
+    readings, stopping = list[tuple[float, float]](), threading.Event()
+
+    def watch() -> None:
+        while not stopping.wait(0.1):
+            with suppress(OSError, IndexError, psutil.Error):  # a process has just ended
+                readings.append((sum(peak_megabytes(pid)), megabytes_now(pid)))
+
+    with ThreadPoolExecutor() as thread:
+        thread.submit(watch)
+        try:
+            yield readings
+        finally:
+            stopping.set()
 
 
 def run_measured(database_url: str, *arguments: object, **settings: str) -> tuple[float, float]:

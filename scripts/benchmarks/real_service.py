@@ -9,7 +9,7 @@ from pathlib import Path
 from app.cli.local import local_service
 from app.simulation.client import call
 from benchmarks.logs import event_rows, item_rows, log_folders
-from benchmarks.memory import peak_megabytes
+from benchmarks.memory import watching_memory
 from benchmarks.postgres import throw_away_postgres
 from benchmarks.table import header, row
 
@@ -27,7 +27,10 @@ def measure(folder: Path, database_url: str) -> list[str]:
     items, events = item_rows(folder), event_rows(folder)
     users = list(dict.fromkeys(event["user_id"] for event in events))
     asked = users[:: max(len(users) // USERS_ASKED, 1)][:USERS_ASKED]
-    with local_service(database_url) as service:
+    with (
+        local_service(database_url, log_level="error") as service,
+        watching_memory(service.process.pid) as readings,
+    ):
         client, started = service.client, time.monotonic()
         for path, rows in (("/items", items), ("/events", events)):
             for start in range(0, len(rows), BATCH):
@@ -46,15 +49,18 @@ def measure(folder: Path, database_url: str) -> list[str]:
         before = model()
         call(client, "POST", "/events", json={"user_id": asked[0], "item_id": events[0]["item_id"]})
         update = seconds_until(lambda: model() != before)
-        memory = sum(peak_megabytes(service.process.pid))
+        seconds_until(lambda: bool(call(client, "GET", "/status")["transformer"]))
+        time.sleep(5)
+    peaks, at_once = zip(*readings, strict=True)
+    memory = (f"{value:,.0f} MB" for value in (max(peaks), max(at_once), at_once[-1]))
     seconds = (f"{value:.1f} s" for value in (sending, fitting, refit, update))
-    return [*seconds, f"{personal}, {len(distinct)} of {len(asked)}", f"{memory:,.0f} MB"]
+    return [*seconds, f"{personal}, {len(distinct)} of {len(asked)}", *memory]
 
 
 def run(options: Namespace) -> None:
     header(
         "log", "database", "sent in", "all fitted after", "full refit", "new visit fitted after",
-        "personal, distinct lists", "peak memory",
+        "personal, distinct lists", "sum of peaks", "most at once", "at rest",
     )  # fmt: skip
     with tempfile.TemporaryDirectory() as scratch, throw_away_postgres() as postgres:
         for folder in log_folders(options.data):
