@@ -39,6 +39,7 @@ _LATER_FIELDS = (
     "filter",
     "anonymous",
 )  # a file may mean something else by these
+_TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
 _ID_FIELDS = ("into", "user_id", "item_id", "items", "event_id", "group_id")
 
 
@@ -52,6 +53,13 @@ class Spelling:
     attributes: dict[str, Kind | None] = dataclasses.field(
         default_factory=dict
     )  # their kinds, where named
+
+
+def _check_not_total(values: Record) -> None:
+    """A spreadsheet's sums would pass for an item or a user with attributes."""
+    fields = [field for field in values if not field.startswith(PREFIX)]
+    if len(fields) == 1 and str(label := values[fields[0]]).casefold().rstrip(":") in _TOTALS:
+        raise InvalidRow(0, fields[0], f"{label!r} looks like a row of sums; --ids keep stores it")
 
 
 class Checker:
@@ -93,6 +101,7 @@ class Checker:
         self._optional = self._readers.keys() - {*REQUIRED[self._kind], "title", "event_type"}
         if spelling.ids == "keep":
             self._optional -= {*_ID_FIELDS}
+        self._spots_totals = self._kind in ("items", "users") and spelling.ids != "keep"
         self._validate = adapter_of(self._kind).validator.validate_python
 
     def batches(self, reject: Reject) -> Iterator[list[Record]]:
@@ -138,6 +147,8 @@ class Checker:
                 )
                 raise InvalidRow(0, field, f"{error}{hint}") from None
         self._filled.update(values)
+        if self._spots_totals and not self.source.is_own_export:
+            _check_not_total(values)
         if own := {
             name: values.pop(PREFIX + name) for name in self.attributes if PREFIX + name in values
         }:

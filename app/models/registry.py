@@ -11,16 +11,16 @@ from app.models.trade_off.model import TradeOff
 from app.models.transformer.model import Transformer
 from app.models.trending.model import Trending
 
-# These are fitted on one log and served together.
+# These are fitted on one log and served together. The ranker takes longest, so it starts early.
 GENERATION: tuple[type[Model], ...] = (
+    QuickModel,
     ItemVectors,
     ReturnsModel,
-    QuickModel,
-    Neighbours,
     Ranker,
-    TradeOff,
-    Trending,
     Forecaster,
+    Neighbours,
+    Trending,
+    TradeOff,
 )
 # The transformer takes long to train, and so has a job to itself.
 ALL_MODELS: tuple[type[Model], ...] = (*GENERATION, Transformer)

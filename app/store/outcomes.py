@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from app.data.recipe import VisitRules
 from app.data.served import Outcome
@@ -14,19 +14,17 @@ from app.store.log import weight_under
 from app.store.tables import arrivals, events, users
 
 
+def _outcome_columns(rules: VisitRules) -> list[ColumnElement[Any]]:
+    return [*events.c["time", "item_key", "event_type"], weight_under(rules), events.c.list_id]
+
+
 def outcomes_of_users(
     connection: Connection, user_ids: Collection[str], since: int, rules: VisitRules
 ) -> dict[str, list[Outcome]]:
     """By user, in order of time."""
     named = select(users.c.key, users.c.user_id).where(among(connection, users.c.user_id, user_ids))
     ids, found = dict(connection.execute(named).all()), defaultdict(list)
-    columns = (
-        events.c.time,
-        events.c.item_key,
-        events.c.event_type,
-        weight_under(rules),
-        events.c.list_id,
-    )
+    columns = _outcome_columns(rules)
     theirs = among(connection, events.c.user_key, ids), events.c.time >= since
     outcome: list[Any]
     for key, *outcome in connection.execute(select(events.c.user_key, *columns).where(*theirs)):
@@ -52,14 +50,7 @@ def outcomes_naming(
     connection: Connection, list_ids: Collection[str], rules: VisitRules
 ) -> list[Outcome]:
     """Whoever sent them."""
-    columns = (
-        events.c.time,
-        events.c.item_key,
-        events.c.event_type,
-        weight_under(rules),
-        events.c.list_id,
-    )
-    named = select(*columns).where(
+    named = select(*_outcome_columns(rules)).where(
         among(connection, events.c.list_id, list_ids), events.c.list_id.is_not(None)
     )
     return [Outcome(*row) for row in connection.execute(named)]

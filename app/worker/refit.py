@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -19,11 +19,12 @@ from app.analysis.drifting import Regulars
 from app.analysis.figures import Figures, daily_forecast
 from app.arrays import distinct, scattered
 from app.data.clock import present
+from app.data.influence import earliest_believed
 from app.data.log import Log
 from app.models.corpus import Corpus
 from app.models.forecast.model import Forecaster
 from app.models.interface import Model, Models
-from app.models.ranker.model import Ranker
+from app.models.item_vectors.model import ItemVectors
 from app.models.registry import GENERATION
 from app.models.returns.model import ReturnsModel
 from app.models.returns.user_model import UserModels, stored_size
@@ -49,6 +50,7 @@ SAMPLE_BYTES = 12_000_000  # of the models that the typical user comes from
 SHARDS_AHEAD, REPORT_SECONDS = 1_000, 0.5
 
 T = TypeVar("T")
+Learning = dict[type[Model], Future[Model]]
 
 logger = logging.getLogger(__name__)
 
@@ -78,8 +80,14 @@ class Refit:
         """Gives the number of users fitted."""
         self._keep_only(self.served.versions.generation)
         start = self._begin()
-        models = self._fit_models(self._read_log(start))
-        tally = self._fit_users(start, models)
+        corpus = self._read_log(start)
+        earliest = self.executor.submit(_earliest_believed, corpus=corpus)
+        learning = self._fit_models(corpus)
+        del corpus  # so that the log is freed once the models have read it
+        # Users need only these, so their fits run beside the learning of the rest.
+        for_users = self._learned(learning, (ItemVectors, ReturnsModel, Forecaster))
+        tally = self._fit_users(start, for_users, earliest.result())
+        models = self._learned(learning, GENERATION)
         sample = UserModels.from_bytes(tally.sample, models[ReturnsModel].dimensions)
         models = models.plus(models[ReturnsModel].with_typical_user(sample))
         check_generation(models, tally.n_users, tally.failures)
@@ -139,16 +147,19 @@ class Refit:
         corpus = replace(start.corpus, typical_key_step=typical_key_step)
         return self.executor.submit(_with_log, corpus=corpus, parts=parts)
 
-    def _fit_models(self, corpus: Future[Corpus]) -> Models:
-        futures: dict[type[Model], Future[Model]] = {}
+    def _fit_models(self, corpus: Future[Corpus]) -> Learning:
+        futures: Learning = {}
         for kind in GENERATION:
             others = [self.served.models.get(kind), *(futures[needed] for needed in kind.NEEDS)]
             futures[kind] = self.executor.submit(_fit, kind=kind, corpus=corpus, others=others)
-        for done, future in enumerate(futures.values()):
-            self._wait(future, "learning", done, len(futures))
-        return Models(*(future.result() for future in futures.values()))
+        return futures
 
-    def _fit_users(self, start: _Start, models: Models) -> Tally:
+    def _learned(self, learning: Learning, kinds: Sequence[type[Model]]) -> Models:
+        for done, kind in enumerate(kinds):
+            self._wait(learning[kind], "learning", done, len(kinds))
+        return Models(*(learning[kind].result() for kind in kinds))
+
+    def _fit_users(self, start: _Start, models: Models, earliest: int) -> Tally:
         returns, last = models[ReturnsModel], self.served.models.get(ReturnsModel)
         is_same_space = self.served.space == start.catalogue_state.space
         can_stand_in = last and is_same_space and last.dimensions == returns.dimensions
@@ -161,7 +172,7 @@ class Refit:
             rules=start.corpus.recipe.visit_rules,
             device=self.device,
             until=present(returns.estimator.clock.horizon, times.now()),
-            earliest_believed=models[Ranker].earliest_believed,
+            earliest_believed=earliest,
             sample_step=1
             + len(start.roster.keys) * stored_size(returns.dimensions) // SAMPLE_BYTES,
         )
@@ -238,6 +249,10 @@ def _users_learned_from(roster: Roster) -> tuple[Roster, int]:
 
 def _with_log(corpus: Corpus, parts: list[Log]) -> Corpus:
     return replace(corpus, log=Log.join(parts))
+
+
+def _earliest_believed(corpus: Corpus) -> int:
+    return earliest_believed(corpus.log.visits)
 
 
 def _fit(kind: type[Model], corpus: Corpus, others: list[Model | None]) -> Model:

@@ -269,6 +269,16 @@ def test_trending_counts_people_and_newest_goes_by_date(service, is_fitted):
     assert service.ids("/recommend/u0", objective="newest") == ["now", "once", "undated"]
 
 
+def test_a_spreadsheets_row_of_sums_is_no_item(shell, service):
+    content = "item_id,title,price\ntotal,Total Recall,4\nb,Up,6\nTotal,,10\n"
+    with pytest.raises(SystemExit, match=r"line 4.*row of sums"):
+        shell.load("items", content, "--attributes", "price")
+    shell.load("items", content, "--attributes", "price", "--skip-bad-rows")
+    assert service.ids("/recommend/ada") == ["b", "total"]
+    shell.load("items", content, "--attributes", "price", "--ids", "keep")
+    assert service.get("/items/Total")["attributes"] == {"price": 10}
+
+
 def test_attributes_from_a_file_take_the_kind_that_their_column_shows(shell, service):
     header = "item_id,Year,zip,tags,new,size,price\n"
     content = f'{header}a,1999,01234,x|y,yes,8,"1,250.5"\nb,N/A,99501,z,no,9,NULL\nc,2001,,,,XL,3\n'

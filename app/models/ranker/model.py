@@ -17,7 +17,6 @@ from app.data.catalogue import NEVER, Catalogue
 from app.data.clock import present
 from app.data.events import IMPRESSION_CODE
 from app.data.history import Histories, History
-from app.data.influence import earliest_believed
 from app.data.opinions import RatingScale
 from app.data.users import UserState
 from app.models.corpus import Corpus
@@ -42,8 +41,7 @@ class Ranker(Model):
     check: Check
     scale: RatingScale
     visit_gap: int
-    earliest_believed: int  # these two bound the log's events
-    newest: int
+    newest: int  # the time of the log's last event
 
     @classmethod
     def fit(cls, corpus: Corpus, models: Models) -> Self:
@@ -68,7 +66,6 @@ class Ranker(Model):
             check=check,
             scale=past.scale,
             visit_gap=past.visit_gap,
-            earliest_believed=earliest_believed(corpus.log.visits),
             newest=min(log.visits.newest, corpus.now),
         )
 
