@@ -32,7 +32,7 @@ from app.store.jobs import Lease
 from app.store.tables import fits, generations, users
 
 PENDING = users.c.pending == true()
-USERS_PER_PAGE = 20_000
+USERS_PER_PAGE = 8_000  # few enough that other writers hardly wait for a page
 
 
 class Fit(NamedTuple):

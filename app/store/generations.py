@@ -1,17 +1,18 @@
 """Generations: what a job publishes. One is written in steps, and then served at once."""
 
+import time
 from typing import TypeVar
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, tuple_, update
 
 from app import times
 from app.data.artefacts import Artefact
 from app.data.recipe import Recipe
-from app.store.database import AnyRow
+from app.store.database import WRITERS_TURN_SECONDS, AnyRow
 from app.store.jobs import Lease
 from app.store.tables import artefacts, generations
 
-PART_BYTES = 8 * 2**20
+PART_BYTES = 2 * 2**20
 
 A = TypeVar("A", bound=Artefact)
 
@@ -32,6 +33,7 @@ def save_artefact(lease: Lease, generation: int, artefact: Artefact) -> None:
         with lease.write() as connection:
             values = row | {"part": part, "data": data[start : start + PART_BYTES]}
             connection.execute(insert(artefacts), values)
+        time.sleep(WRITERS_TURN_SECONDS)
 
 
 def _parts_of(generation: int, kind: type[Artefact]) -> ColumnElement[bool]:
@@ -71,9 +73,15 @@ def has_others(connection: Connection, job: str, served: int) -> bool:
 
 def drop_other_generations(lease: Lease, served: int) -> None:
     others = _others(lease.job, served)
+    theirs = artefacts.c.generation.in_(select(generations.c.id).where(others))
+    key = artefacts.c["generation", "name", "part"]
+    with lease.database.read() as connection:
+        parts = connection.execute(select(*key).where(theirs)).all()
+    for part in parts:
+        with lease.write() as connection:
+            connection.execute(delete(artefacts).where(tuple_(*key) == tuple(part)))
+        time.sleep(WRITERS_TURN_SECONDS)
     with lease.write() as connection:
-        theirs = artefacts.c.generation.in_(select(generations.c.id).where(others))
-        connection.execute(delete(artefacts).where(theirs))
         connection.execute(delete(generations).where(others))
 
 
