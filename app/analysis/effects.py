@@ -33,7 +33,7 @@ def why_not(estimator: Estimator | None) -> str | None:
     if not estimator.population.basis_is_returns:
         return estimator.basis_message
     if estimator.population.split_clarity < CLEAR_SPLIT:
-        return "The log cannot tell a lasting pull from a fleeting one: content acts alike on both."
+        return "The log cannot tell whether the pull of content is lasting or fleeting."
     return None
 
 

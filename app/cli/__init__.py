@@ -5,6 +5,7 @@ import importlib
 import io
 import sys
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 
 from app.errors import INTERRUPTED, OperatorError
@@ -23,8 +24,9 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="system2",
         description="A recommendation service that learns from when people come back.",
-        epilog="Settings are SYSTEM2_* environment variables: see docs/settings.md.",
+        epilog="Settings are SYSTEM2_* environment variables: see docs/settings.md in the source.",
     )
+    top.add_argument("--version", action="version", version=f"system2 {version('system2')}")
     commands = top.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:

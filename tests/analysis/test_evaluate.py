@@ -49,6 +49,18 @@ def test_an_item_that_has_expired_since_the_split_still_counts(service, shell):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_live_event_after_an_old_log_is_held_against_no_model(service, shell):
+    def lead_over_paper():
+        returns = json.loads(shell.run("evaluate", "--json"))["returns"]
+        return returns["nats_per_visit_over"]["paper"]["value"]
+
+    moments = np.random.default_rng(0).integers(30 * DAY, size=(USERS, 20)).tolist()
+    service.post("/events", [event(u, t % ITEMS, t) for u, own in enumerate(moments) for t in own])
+    before = lead_over_paper()
+    service.post("/events", {"user_id": "ada", "item_id": 1})
+    assert lead_over_paper() == pytest.approx(before, abs=0.1)
+
+
 def test_the_basis_that_it_names_is_that_of_the_lists_it_scored(service, shell):
     """Most return times come after the split, since the early visits hold many items."""
     trial = Trial("bait", 900, 120, 100, 0)

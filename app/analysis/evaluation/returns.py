@@ -54,11 +54,12 @@ def held_out_returns(
     believed = (
         split.strengths(pooled_fits, vectors) if pooled.population.basis_is_returns else usual
     )
+    paper_clock = Clock(outages=clock.outages[clock.outages[:, 1] > moment].clip(min=moment))
     scored, waits = split.score(clock, pooled_fits, believed)
     scores = {
         "pooled": scored,
         "pooled without content": split.score(clock, pooled_fits, usual)[0],
-        "paper": split.score(Clock(), paper_fits, split.strengths(paper_fits, vectors))[0],
+        "paper": split.score(paper_clock, paper_fits, split.strengths(paper_fits, vectors))[0],
         "Poisson on the clock": split.score(clock, poisson, np.zeros_like(usual))[0],
     }
     is_later = whole.starts >= moment
