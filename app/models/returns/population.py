@@ -87,7 +87,7 @@ class Estimator:
         if not self.pooled:
             return "The paper estimator assumes, with no test, that content brings people back."
         if self.population.basis_is_returns:
-            return "What people open predicts their returns, so lists can favour what brings them back."
+            return "Content predicts when people return, so lists can favour what brings them back."
         return "Content is not shown to bring people back, so lists go by what they would open."
 
 
