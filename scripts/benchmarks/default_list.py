@@ -69,6 +69,8 @@ def run(options: Namespace) -> None:
     ratios = []
     for folder in log_folders(options.data):
         task = Task.of(load_log(folder))
+        if not task.wanted:  # a log of one item
+            continue
         fitted = Fitted.of(task.earlier, with_transformer=True)
         ours = task.lists(fitted)
         rivals = plain_lists(task.earlier.log.visits, task.user_keys, len(task.whole.catalogue))

@@ -23,7 +23,9 @@ from app.store.users import upsert_users
 
 
 def log_folders(data: Path) -> list[Path]:
-    return sorted(file.parent for file in data.glob("**/events.csv.gz"))
+    folders = sorted(file.parent for file in data.glob("**/events.csv.gz"))
+    assert folders, f"no folder in {data} holds an events.csv.gz"
+    return folders
 
 
 def _rows(file: Path) -> list[dict[str, str]]:
