@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from app.errors import OperatorError
 from app.models.device import use_one_blas_thread
+from app.worker.memory import reuse_memory
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -95,4 +96,5 @@ class _DaskExecutor:
 
 def _on_worker(task: Callable[..., T], /, **arguments: Any) -> T:
     use_one_blas_thread()
+    reuse_memory()
     return task(**arguments)
