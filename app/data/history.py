@@ -127,6 +127,7 @@ class Tail:
     arrivals: Arrivals
     first_openings: FirstOpenings  # of the whole log
     opinions: Events  # likewise: the latest on each item
+    standing: Opinions  # those of them that stand
 
     def extended(self, events: Events, arrivals: Arrivals) -> Self:
         """With rows that it does not hold yet, which may be of any age."""
@@ -135,10 +136,14 @@ class Tail:
             np.append(events.items[opened], arrivals.items[arrived]),
             np.append(events.starts[opened], arrivals.starts.repeat(arrivals.sizes)[arrived]),
         )
-        opinions = Events.join([self.opinions, events.take(~np.isnan(events.opinions))])
+        opinions, standing = self.opinions, self.standing
+        if len(said := events.take(~np.isnan(events.opinions))):
+            opinions = last_words(Events.join([opinions, said]))
+            standing = Opinions.of(opinions)
         return replace(
             self,
-            opinions=last_words(opinions),
+            opinions=opinions,
+            standing=standing,
             events=_latest_events(Events.join([self.events, events])),
             arrivals=_latest_arrivals(Arrivals.join([self.arrivals, arrivals])),
             first_openings=first_openings,
@@ -153,7 +158,7 @@ class Tail:
         return replace(
             history,
             openings=replace(openings, is_first=is_first),
-            opinions=Opinions.of(self.opinions),
+            opinions=self.standing,
             seen=first.items,
         )
 

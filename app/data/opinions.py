@@ -1,6 +1,7 @@
 """What users have said of items: a rating on the caller's own scale, a dislike or a like."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -47,6 +48,10 @@ class Opinions:
         stands = opinions.opinions != LIKE
         return cls(opinions.items[stands], opinions.opinions[stands])
 
+    @cached_property
+    def own_scale(self) -> "RatingScale":
+        return RatingScale.of(np.zeros_like(self.items), self.ratings)
+
 
 @dataclass(frozen=True)
 class RatingScale:
@@ -88,8 +93,7 @@ class RatingScale:
     def verdicts_of(self, opinions: Opinions) -> Floats:
         """Until a scale has been learned from everyone, the user's own ratings show it."""
         if self.lowest == self.highest and len(opinions.items):
-            own = self.of(np.zeros_like(opinions.items), opinions.ratings)
-            return own.verdicts(opinions.ratings)
+            return opinions.own_scale.verdicts(opinions.ratings)
         return self.verdicts(opinions.ratings)
 
     def rejected(self, opinions: Opinions) -> Ints:

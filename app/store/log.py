@@ -27,7 +27,7 @@ from app.data.events import Arrivals, Events, type_code
 from app.data.history import WINDOW, Tail
 from app.data.log import Log
 from app.data.openings import FirstOpenings
-from app.data.opinions import last_words
+from app.data.opinions import Opinions, last_words
 from app.data.recipe import LIKE_TYPES, VisitRules
 from app.store.dialect import (
     among,
@@ -69,12 +69,14 @@ def read_tail(connection: Connection, user_key: int, rules: VisitRules) -> Tail:
     [joined] = plain_rows(connection, joined_columns(connection, select(by_item)))
     items, first_times = map(split_numbers, joined)
     opinions = _event_rows(weight).where(theirs, _opinion(weight).is_not(None)).subquery()
+    said = last_words(_read_events(connection, joined_columns(connection, select(opinions))))
     tail = Tail(
         user_key=user_key,
         events=Events.empty(),
         arrivals=Arrivals.empty(),
         first_openings=FirstOpenings.of(items, first_times),
-        opinions=last_words(_read_events(connection, joined_columns(connection, select(opinions)))),
+        opinions=said,
+        standing=Opinions.of(said),
     )
 
     parts = []

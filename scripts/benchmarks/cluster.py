@@ -29,8 +29,7 @@ from benchmarks.postgres import throw_away_postgres
 from benchmarks.synthetic import fitted_database
 from benchmarks.table import header, row
 
-CASES = ((100_000, ("pooled", "paper")), (400_000, ("pooled",)))  # users, and estimators
-EVENTS_A_USER = 20
+USERS, EVENTS_A_USER = 100_000, 20
 
 
 class Timing(NamedTuple):
@@ -94,12 +93,11 @@ def compare(database: Database, estimator: str) -> list[str]:
 def run(options: Namespace) -> None:
     places = "one thread", "1 worker", "2 workers", "2, one killed"
     header("users", "estimator", *places, "2 against 1", "largest difference in a vector")
-    for n_users, estimators in CASES:
-        with tempfile.TemporaryDirectory() as scratch, throw_away_postgres() as postgres:
-            url, n_events = postgres.new_database(), n_users * EVENTS_A_USER
-            fitted_database(url, Path(scratch), n_events, n_users, 10_000, options.seed)
-            with closing(open_database(url)) as database:
-                with database.write() as connection:  # or the server does it during a timing
-                    connection.exec_driver_sql("ANALYZE")
-                for estimator in estimators:
-                    row(f"{n_users:,}", estimator, *compare(database, estimator))
+    with tempfile.TemporaryDirectory() as scratch, throw_away_postgres() as postgres:
+        url = postgres.new_database()
+        fitted_database(url, Path(scratch), USERS * EVENTS_A_USER, USERS, 10_000, options.seed)
+        with closing(open_database(url)) as database:
+            with database.write() as connection:  # or the server does it during a timing
+                connection.exec_driver_sql("ANALYZE")
+            for estimator in ("pooled", "paper"):
+                row(f"{USERS:,}", estimator, *compare(database, estimator))

@@ -71,7 +71,7 @@ def with_shared_id(live: Site, folder: Path) -> None:
     call(live.service.client, "GET", "/recommend/shared")
     rounds = [
         [live.load(shared_share=share).per_second for share in (SHARED_SHARE, 0)]
-        for _ in range(ROUNDS)
+        for _ in range(2 * ROUNDS + 1)
     ]
     shared, plain = np.array(rounds).T
     what = f"one in 20 from an id of {SHARED_EVENTS:,} events"
