@@ -145,7 +145,7 @@ def test_the_quick_model_serves_the_logits_that_its_weights_are_fitted_to(monkey
         patch.setattr(Features, "totals", noting_candidates)
         ticks = range(len(users) - 150, len(users))
         batches = list(replay.replay(numbered, ticks, appeal, model.statistics, rng))
-    logits = np.concatenate([batch.features @ weights for batch in batches])
+    logits = np.concatenate([(one.features - one.chosen[:, None]) @ weights for one in batches])
     assert max(np.count_nonzero(history >= 0) for history in histories) == HISTORY_LENGTH
 
     for history, chosen, fitted in zip(histories, candidates, logits, strict=True):
