@@ -15,6 +15,8 @@ from app.data.served import new_list_id
 from app.errors import OperatorError
 from app.recommend.arms import Experiment
 from app.recommend.defaults import ListDefaults
+from app.results.experiments import tend_experiments
+from app.results.lists import tend_lists
 from app.serving.lists import recommend_in_bulk
 from app.serving.requests import Asked
 from app.serving.service import Service
@@ -94,6 +96,9 @@ class _Demo:
         )
         self._record(lists, visits)
         self._post(visits)
+        # Or the dashboard could open on what the worker counted before those visits.
+        tend_lists(self._service.database)
+        tend_experiments(self._service.database)
 
     def _post(self, visits: list[dict[str, Any]]) -> None:
         post_rows(self._client, "arrivals", visits)
