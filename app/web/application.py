@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import cache, partial
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -45,11 +47,16 @@ def create_app(
     app.add_middleware(Guard, keys=app.state.keys)
     app.add_middleware(FailuresAsPages)
     app.add_middleware(TimeRequests)
-    schema = app.openapi()
+    app.openapi = cache(partial(_schema, app, bool(api_keys)))  # type: ignore[method-assign]
+    return app
+
+
+def _schema(app: FastAPI, needs_key: bool) -> dict[str, Any]:
+    schema = FastAPI.openapi(app)
     # What is wrong with a body as a whole is said in one sentence.
     fields = schema["components"]["schemas"]["HTTPValidationError"]["properties"]
     fields["detail"] = {"anyOf": [fields["detail"], {"type": "string"}]}
-    if api_keys:  # so that /docs offers to send the key
+    if needs_key:  # so that /docs offers to send the key
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"key": []}]
-    return app
+    return schema
