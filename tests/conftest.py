@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, closing
 from functools import partial
@@ -31,6 +32,11 @@ CPU = choose_device("cpu")
 
 for name in [name for name in os.environ if name.startswith("SYSTEM2_")]:
     del os.environ[name]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all of torch again
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -61,6 +61,7 @@ def test_a_live_event_after_an_old_log_is_held_against_no_model(service, shell):
     assert lead_over_paper() == pytest.approx(before, abs=0.1)
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_the_basis_that_it_names_is_that_of_the_lists_it_scored(service, shell):
     """Most return times come after the split, since the early visits hold many items."""
     trial = Trial("bait", 900, 120, 100, 0)

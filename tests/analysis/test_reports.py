@@ -10,7 +10,8 @@ from app.analysis.timeline import timeline
 from app.cli.local import local_service
 from app.models.returns.model import ReturnsModel
 from app.serving.lookups import user_record
-from app.simulation.client import Trial, run_trial
+from app.simulation.client import Trial, arrival_rows, post_catalogue, post_rows
+from app.simulation.play import play
 from tests.browser import assert_fits, chromium, press, sign_in
 from tests.samples import DAY, event, shop
 from tests.shell import Shell
@@ -26,7 +27,8 @@ def bait(tmp_path_factory):
     with local_service(url, api_key=KEY) as service:
         client = service.client
         client.headers["authorization"] = f"Bearer {KEY}"
-        world = run_trial(client, TRIAL).world
+        world, rng = TRIAL.make_world()
+        post_catalogue(client, TRIAL, world)
         lead = world.item_vectors @ (world.tastes[:, 1] - world.tastes[:, 0]).mean(axis=0)
         labels = [
             {"item_id": TRIAL.item_id(i), "categories": ["deep" if value > 0 else "bait"]}
@@ -41,6 +43,7 @@ def bait(tmp_path_factory):
         client.post("/items", json=unplaced)
         client.put("/scenarios/home", json={"n": 5})
         client.post("/experiments", json={"name": "x", "arms": {MARKUP: {}, "b": {"n": 3}}})
+        post_rows(client, "arrivals", arrival_rows(TRIAL, play(world, TRIAL.days, rng)), True)
         client.post("/refit?wait=true")
         yield service, url, lead
 

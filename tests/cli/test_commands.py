@@ -12,6 +12,7 @@ import httpx
 import pytest
 
 from app.cli.local import SYSTEM2, environment, free_port, local_service
+from app.simulation.client import holds_real_data
 from tests.samples import DAY, event, shop
 
 ROOT = Path(__file__).parents[2]
@@ -76,7 +77,7 @@ def test_bad_settings_get_a_plain_message(tmp_path, arguments, settings, message
     assert "Traceback" not in result.stderr
 
 
-def test_the_demo_shows_utility_ahead_and_the_generator_runs_against_it(tmp_path):
+def test_the_demo_shows_utility_ahead_and_takes_more_traffic():
     port = free_port()
     url, command = f"http://127.0.0.1:{port}", [*SYSTEM2, "demo", "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
@@ -96,13 +97,18 @@ def test_the_demo_shows_utility_ahead_and_the_generator_runs_against_it(tmp_path
                 "Fails",
             ):
                 assert words in overview
-            assert httpx.get(f"{url}/status", trust_env=False).json()["pending_users"] == 0
-
-            script = [sys.executable, ROOT / "scripts/generate_traffic.py", "--url", url]
-            subprocess.run([*script, "--users", "5", "--days", "50"], cwd=tmp_path, check=True)
-            assert (tmp_path / "traffic.png").read_bytes().startswith(b"\x89PNG")
+            with httpx.Client(base_url=url, trust_env=False) as client:
+                assert client.get("/status").json()["pending_users"] == 0
+                assert not holds_real_data(client)
         finally:
             demo.terminate()
+
+
+def test_the_generator_draws_what_the_service_learned(tmp_path):
+    with local_service(f"sqlite:///{tmp_path}/traffic.db") as service:
+        script = [sys.executable, ROOT / "scripts/generate_traffic.py", "--url", service.url]
+        subprocess.run([*script, "--users", "5", "--days", "50"], cwd=tmp_path, check=True)
+    assert (tmp_path / "traffic.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_wheel_installed_elsewhere_migrates(tmp_path):

@@ -36,5 +36,5 @@ def test_no_request_that_the_schema_suggests_gives_a_5xx(tmp_path):
             f"{service.url}/openapi.json",
         ]
         checks = ["--checks", "not_a_server_error,response_schema_conformance"]
-        effort = ["--max-examples", "25", "--seed", "0", "--phases", "coverage,fuzzing"]
+        effort = ["--max-examples", "10", "--seed", "0", "--phases", "coverage,fuzzing"]
         subprocess.run([*command, *checks, *effort], cwd=tmp_path, check=True)

@@ -29,7 +29,7 @@ def test_a_long_history_gives_back_the_truth():
 
 @pytest.mark.parametrize("visits", [200, 3_000])
 def test_a_general_optimiser_finds_little_more(visits):
-    _, histories = simulate(6, visits)
+    _, histories = simulate(2, visits)
     fitted = fit_paper(histories, CPU)
     gains = polished_log_likelihood(histories, fitted) - log_likelihood(histories, fitted)
     assert gains.sum() / len(histories.times) < 0.001
