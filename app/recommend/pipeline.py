@@ -25,6 +25,7 @@ from app.recommend.selection import best, draw
 from app.recommend.variety import Cap, best_varied, draw_varied
 
 USERS_AT_ONCE = 16  # whose scores fit in a processor's cache
+NARROW_SHARE = 0.1  # past it, picking out the items that pass costs more than scoring all
 
 
 class ScoredItem(TypedDict):
@@ -111,18 +112,28 @@ class Pipeline:
             tuple(request.recent),
             request.popularity_discount,
         )
-        # The likely items are tried first, and all only if another one might have had a place.
-        for in_full in (request.temperature > 0, True):
-            if alike not in scored or (in_full and scored[alike].ceiling > -np.inf):
-                scored[alike] = self._scores(balancer, user, request, choice, in_full)
-            scores = scored[alike]
+        scores_of = partial(self._scores, balancer, user, request, choice)
+        passing = rules.passing(request, user)
+
+        def listed_by(scores: Scores) -> tuple[Ints, list[ScoredItem]]:
             # Restrictions come after the scores, so that they leave the order of what passes.
             values = rules.boost(scores.values.copy(), scores.are_logs, request, user)
-            values = rules.restrict(values, request, user)
+            values = rules.restrict(values, passing, request, user)
             values[taken] = -np.inf
-            keys, items = _select(catalogue, values, request)
-            if _is_sure(scores, request, items):
-                break
+            return _select(catalogue, values, request)
+
+        # The likely items are tried first, and the rest only if one might have had a place.
+        if request.temperature > 0 and (alike not in scored or scored[alike].ceiling > -np.inf):
+            scored[alike] = scores_of(None)
+        elif alike not in scored:
+            scored[alike] = scores_of(catalogue.keys_of(request.candidates or ()))
+        keys, items = listed_by(scores := scored[alike])
+        if not _is_sure(scores, request, items):
+            if passing is not None and np.count_nonzero(passing) <= NARROW_SHARE * len(catalogue):
+                scores = scores_of(np.flatnonzero(passing))
+            else:
+                scores = scored[alike] = scores_of(None)
+            keys, items = listed_by(scores)
 
         if request.explain and scores.user_model:
             _explain(items, catalogue.vectors.take(keys), scores.user_model)
@@ -148,14 +159,13 @@ class Pipeline:
         user: UserState,
         request: ListRequest,
         choice: Choice,
-        in_full: bool,
+        needed: Ints | None,  # beside the likely items; None for all
     ) -> Scores:
         """With -inf for what is unavailable, and for what the user has turned down or seen."""
         published = self._published
         theirs = left_out_for_user(published, user.history, choice.exclude_seen)
         left_out = np.concatenate([self._rules.unavailable(request), theirs])
         if request.similar_to is None:
-            needed = None if in_full else self._catalogue.keys_of(request.candidates or ())
             balanced = partial(
                 balancer.balance, user, left_out, request.popularity_discount, needed
             )

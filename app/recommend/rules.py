@@ -35,27 +35,32 @@ class Rules:
         is_allowed[self.catalogue.keys_of(request.candidates)] = True
         return np.flatnonzero(~(is_allowed & availability.live))
 
-    def restrict(self, scores: Floats, request: ListRequest, user: UserState) -> Floats:
-        """With -inf for the items that the request's or the user's restrictions leave out."""
+    def passing(self, request: ListRequest, user: UserState) -> Bools | None:
+        """The items that meet every rule about what they are. None if there is no such rule."""
         catalogue = self.catalogue
-        masks = [self._passing(user.filter, request, user)] if user.filter else []
+        masks = [self._mask(user.filter, request, user)] if user.filter else []
         for rules in request.restrictions:
-            masks += [self._passing(text, request, user) for text in rules.filter]
+            masks += [self._mask(text, request, user) for text in rules.filter]
             if rules.category:
                 masks.append(catalogue.in_categories(rules.category))
             if rules.exclude_category:
                 masks.append(~catalogue.in_categories(rules.exclude_category))
             if rules.max_age_days is not None:
                 masks.append(catalogue.born_at >= self.now - rules.max_age_days * times.DAY)
-            scores[catalogue.keys_of(rules.exclude)] = -np.inf
+        return reduce(np.logical_and, masks) if masks else None
+
+    def restrict(
+        self, scores: Floats, passing: Bools | None, request: ListRequest, user: UserState
+    ) -> Floats:
+        """With -inf for the items that do not pass, or that the request excludes."""
+        for rules in request.restrictions:
+            scores[self.catalogue.keys_of(rules.exclude)] = -np.inf
             for event_type in rules.exclude_type:
                 keys = user.items_by_type.get(event_type.lower(), [])
                 scores[[key for key in keys if key < len(scores)]] = -np.inf
-        if masks:
+        if passing is not None:
             # A ceiling of ±inf, which is several times faster than assigning through the mask.
-            np.minimum(
-                scores, (reduce(np.logical_and, masks) - np.float32(0.5)) * np.inf, out=scores
-            )
+            np.minimum(scores, (passing - np.float32(0.5)) * np.inf, out=scores)
         return scores
 
     def boost(
@@ -66,7 +71,7 @@ class Rules:
             return scores
         factors = np.ones(len(scores))
         for boost in request.boosts:
-            factors[self._passing(boost["filter"], request, user)] *= boost["factor"]
+            factors[self._mask(boost["filter"], request, user)] *= boost["factor"]
         if are_logs:
             return scores + np.log(factors)
         listed = scores[scores > -np.inf]
@@ -75,7 +80,7 @@ class Rules:
         floor = listed.min() - LEAST_LEAD * (np.ptp(listed) or 1)
         return np.where(factors == 1, scores, floor + factors * (scores - floor))
 
-    def _passing(self, text: str, request: ListRequest, user: UserState) -> Bools:
+    def _mask(self, text: str, request: ListRequest, user: UserState) -> Bools:
         source = self.catalogue.key_of(request.similar_to or "")
         if (mask := self._for_everyone.get((text, source))) is None:
             tree = parse(text)
