@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from benchmarks.synthetic import fitted_database
 from benchmarks.table import header, row
 
 USERS, EVENTS_A_USER = 100_000, 20
+ROUNDS = {"pooled": 3, "paper": 1}  # by estimator
 
 
 class Timing(NamedTuple):
@@ -78,16 +80,19 @@ def local_cluster(n_workers: int) -> Iterator[tuple[str, int]]:
 
 
 def compare(database: Database, estimator: str) -> list[str]:
-    timings = [alone := generation(database, estimator)]
-    for n_workers in (1, 2):
-        with local_cluster(n_workers) as (address, pid):
+    """Medians, taken by turns, since the machine's pace drifts."""
+    timed = partial(generation, database, estimator)
+    with local_cluster(1) as (one, _), local_cluster(2) as (two, pid):
+        for address in (one, two):
             generation(database, "pooled", address)  # as on workers that have been up a while
-            timings.append(generation(database, estimator, address))
-            if n_workers == 2:
-                timings.append(generation(database, estimator, address, victim=pid))
-    difference = max(np.abs(timing.vectors - alone.vectors).max() for timing in timings)
-    gain = timings[1].seconds / timings[2].seconds
-    return [*(f"{timing.seconds:.1f} s" for timing in timings), f"{gain:.2f}×", f"{difference:.1g}"]
+        rounds = [[timed(), timed(one), timed(two)] for _ in range(ROUNDS[estimator])]
+        killed = timed(two, victim=pid)
+    timings = [*chain(*rounds), killed]
+    difference = max(np.abs(timing.vectors - timings[0].vectors).max() for timing in timings)
+    seconds = np.array([[timing.seconds for timing in turns] for turns in rounds])
+    medians, gain = np.median(seconds, axis=0), np.median(seconds[:, 1] / seconds[:, 2])
+    cells = (f"{value:.0f} s" for value in (*medians, killed.seconds))
+    return [*cells, f"{gain:.2f}×", f"{difference:.1g}"]
 
 
 def run(options: Namespace) -> None:
@@ -99,5 +104,5 @@ def run(options: Namespace) -> None:
         with closing(open_database(url)) as database:
             with database.write() as connection:  # or the server does it during a timing
                 connection.exec_driver_sql("ANALYZE")
-            for estimator in ("pooled", "paper"):
+            for estimator in ROUNDS:
                 row(f"{USERS:,}", estimator, *compare(database, estimator))

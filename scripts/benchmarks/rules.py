@@ -72,10 +72,12 @@ def measure(send: Send) -> dict[str, str]:
     found = {"a default list": f"{usual:.1f} ms"}
     for name, text in FILTERS.items():
         first = median_ms(lambda _, text=text: one_list(filter=text.format(50)), 1)  # type: ignore[misc]
-        plain, filtered = beside_plain(lambda n, text=text: one_list(filter=text.format(n)))  # type: ignore[misc]
-        found[f"a filter of {name}: a list; its first use"] = (
-            f"{filtered:.1f} ms ({filtered / plain:.2f}×); {first - usual:+.1f} ms"
+        plain, again = beside_plain(lambda _, text=text: one_list(filter=text.format(50)))  # type: ignore[misc]
+        found[f"a filter of {name}; its first use"] = (
+            f"{again / plain:.2f}×; {first - usual:+.1f} ms"
         )
+        plain, new = beside_plain(lambda n, text=text: one_list(filter=text.format(n)))  # type: ignore[misc]
+        found[f"a filter of {name}, new each time"] = f"{new / plain:.2f}×"
     plain, paged = beside_plain(page)
     found["a page of five rows"] = f"{paged:.1f} ms ({paged / plain:.2f}× a list)"
 
