@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -47,11 +48,30 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "template.db"
+    open_database(f"sqlite:///{path}").close()
+    return path
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres):
+    url = postgres.new_database()
+    open_database(url).close()
+    return url.rpartition("/")[2]
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
+    """A copy of a migrated database, since migrating takes longer than most tests."""
+    migrated = not request.node.get_closest_marker("empty_database")
     if request.param == "sqlite":
+        if migrated:
+            shutil.copy(request.getfixturevalue("sqlite_template"), tmp_path / "test.db")
         return f"sqlite:///{tmp_path}/test.db"
-    return request.getfixturevalue("postgres").new_database()
+    template = request.getfixturevalue("postgres_template") if migrated else "template0"
+    return request.getfixturevalue("postgres").new_database(template=template)
 
 
 @pytest.fixture(scope="session")

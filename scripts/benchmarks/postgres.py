@@ -46,10 +46,10 @@ class Postgres:
     def is_running(self) -> bool:
         return (self._folder / "data/postmaster.pid").exists()
 
-    def new_database(self, encoding: str = "UTF8") -> str:
+    def new_database(self, encoding: str = "UTF8", template: str = "template0") -> str:
         server, name = f"postgresql://system2@127.0.0.1:{self._port}", f"db{next(self._numbers)}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0")
+            connection.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE {template}")
         return f"{server}/{name}"
 
 

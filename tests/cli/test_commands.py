@@ -33,6 +33,7 @@ def system2(database_url, *arguments, **settings):
     )
 
 
+@pytest.mark.empty_database
 def test_serve_fits_in_the_background_with_no_call(database_url):
     with local_service(database_url) as service:
         client = service.client

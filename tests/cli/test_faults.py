@@ -4,10 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from app.cli.local import local_service
 from benchmarks import faults
 
 
+@pytest.mark.empty_database
 def test_processes_starting_together_all_come_up(database_url):
     assert "all came up" in faults.crowded_start(database_url)
 
@@ -37,4 +40,5 @@ def test_no_request_that_the_schema_suggests_gives_a_5xx(tmp_path):
         ]
         checks = ["--checks", "not_a_server_error,response_schema_conformance"]
         effort = ["--max-examples", "10", "--seed", "0", "--phases", "coverage,fuzzing"]
-        subprocess.run([*command, *checks, *effort], cwd=tmp_path, check=True)
+        patience = ["--request-timeout", "120"]  # /refit?wait=true waits for a training
+        subprocess.run([*command, *checks, *effort, *patience], cwd=tmp_path, check=True)

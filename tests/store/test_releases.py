@@ -14,6 +14,8 @@ from sqlalchemy import MetaData
 from app.store.database import Database
 from app.store.migrate import HEAD, VERSION_TABLE, upgrade
 
+pytestmark = pytest.mark.empty_database
+
 FROZEN = sorted((Path(__file__).parents[1] / "releases").glob("*.json.gz"))
 # These are worked out for each request.
 RENEWED = {

@@ -19,6 +19,7 @@ from app.store.tables import metadata
 from tests.samples import START, arrival, event
 
 
+@pytest.mark.empty_database
 def test_the_migrations_build_the_declared_schema(database_url):
     assert ScriptDirectory(str(MIGRATIONS)).get_current_head() == HEAD
     with closing(open_database(database_url)) as database, database.read() as connection:
