@@ -182,6 +182,11 @@ class Catalogue:
         names = (self.category_names[code] for code in codes.tolist())
         return {folded(name): name for name in names}
 
+    @cached_property
+    def kept_masks(self) -> dict[str, Bools]:
+        """The items that pass constant filters, by their text. A changed catalogue has none."""
+        return {}
+
     def column(self, name: str) -> Column:
         """An attribute, or one of BUILT_IN."""
         if name not in BUILT_IN:

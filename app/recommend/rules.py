@@ -9,13 +9,14 @@ from app import times
 from app.arrays import Bools, Floats, Ints
 from app.data.catalogue import Catalogue
 from app.data.filters.masks import Evaluation
-from app.data.filters.syntax import parse, reads_user
+from app.data.filters.syntax import is_constant, parse, reads_user
 from app.data.history import History
 from app.data.users import UserState
 from app.recommend.published import Published
 from app.recommend.request import ListRequest
 
 LEAST_LEAD = 0.01  # of the range of scores, so that a boost can lift even the last item
+MOST_KEPT_MASKS = 32  # of a byte an item
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,15 @@ class Rules:
         return np.where(factors == 1, scores, floor + factors * (scores - floor))
 
     def _mask(self, text: str, request: ListRequest, user: UserState) -> Bools:
-        source = self.catalogue.key_of(request.similar_to or "")
-        if (mask := self._for_everyone.get((text, source))) is None:
+        source, kept = self.catalogue.key_of(request.similar_to or ""), self.catalogue.kept_masks
+        if (mask := kept.get(text, self._for_everyone.get((text, source)))) is None:
             tree = parse(text)
             mask = Evaluation(self.catalogue, self.now, user.attributes, source).passing(tree)
-            if text != user.filter and not reads_user(tree):
+            if is_constant(tree):
+                if len(kept) >= MOST_KEPT_MASKS:
+                    kept.clear()
+                kept[text] = mask
+            elif text != user.filter and not reads_user(tree):
                 self._for_everyone[text, source] = mask
         return mask
 

@@ -146,3 +146,12 @@ def owner_and_name(node: Node) -> tuple[str, str]:
 
 def reads_user(tree: Node) -> bool:
     return any(owner_and_name(node)[0] == "user" for node in tree.find_data("name"))
+
+
+def is_constant(tree: Node) -> bool:
+    """Whether the same items pass for every user, source and moment."""
+    names = list(map(owner_and_name, tree.find_data("name")))
+    functions = [str(call.children[0]).lower() for call in tree.find_data("call")]
+    return "age_days" not in functions and all(
+        not owner and name != "age_days" for owner, name in names
+    )
