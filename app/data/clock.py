@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from app import times
-from app.arrays import Floats, Ints, distinct, owners_of
+from app.arrays import Floats, Ints, distinct, offsets_of, owners_of
 from app.data.visits import Visits, moments
 
 LIVE_FOR = 7 * times.DAY  # a log with no event for longer stands still at its last
-HOURS_A_WEEK = 168
+HOURS_A_WEEK, _WEEK = 168, 7 * times.DAY
 SLOWEST_SPEED = 0.03
 CLEAR_RHYTHM = 2.5  # variance between hours, over what chance gives
 # An outage is this many times as long as the longer silences around it, and lasts at least 2 hours.
@@ -43,10 +43,10 @@ class Clock:
         return days
 
     def rhythm_days(self, instants: Ints) -> Floats:
-        hours, into_hour = np.divmod(instants, times.HOUR)
-        weeks, hour = np.divmod(hours, HOURS_A_WEEK)
-        before = np.cumsum(self.speeds) - self.speeds
-        return weeks * 7 + (before[hour] + self.speeds[hour] * (into_hour / times.HOUR)) / 24
+        hour = instants // times.HOUR % HOURS_A_WEEK
+        into_week = instants % times.HOUR / times.HOUR * self.speeds[hour]
+        into_week += (np.cumsum(self.speeds) - self.speeds)[hour]
+        return into_week / 24 + instants // _WEEK * 7
 
     def extended(self, visit_starts: Ints) -> "Clock":
         """The clock after later visits, with any outage between them."""
@@ -90,35 +90,41 @@ def learn_clock(visits: Visits, gap: int) -> Clock:
 
 def _between(instants: Ints, chosen: np.ndarray) -> Ints:
     """The chosen silences, less a moment at each end so that the visits around them stay apart."""
-    spans = np.column_stack([instants[:-1], instants[1:]])[chosen]
+    spans = np.column_stack([instants[:-1][chosen], instants[1:][chosen]])
     return spans + np.array([times.HOUR // 2, -times.HOUR // 2]) * (np.diff(spans) > times.HOUR)
 
 
 def _with_outages(clock: Clock, starts: Ints, active: Ints, shortest: float) -> Clock:
     starts = distinct(starts)
-    silences = np.diff(clock.rhythm_days(starts))
-    if len(silences) < 2:
+    if len(starts) < 3:
         return replace(clock, longest_silence=30.0)
-    blocks = np.array_split(np.arange(len(silences)), max(len(silences) // SILENCES_COMPARED, 1))
-    longer = np.array([np.sort(silences[block])[int(0.9 * (len(block) - 1))] for block in blocks])
+    since, limits = _longest_usual_silences(clock, starts)
+    limits, silences = limits.clip(min=shortest), np.diff(clock.rhythm_days(active))
+    long = np.flatnonzero(silences > shortest)
+    blocks = (np.searchsorted(since, active[long], "right") - 1).clip(min=0)
+    silent = long[silences[long] > limits[blocks]]
+    return replace(clock, outages=_between(active, silent), longest_silence=float(limits[-1]))
+
+
+def _longest_usual_silences(clock: Clock, starts: Ints) -> tuple[Ints, Floats]:
+    """For each block of visits: when it begins, and the days past which silence is an outage."""
+    silences = np.diff(clock.rhythm_days(starts))
+    blocks = np.array_split(silences, max(len(silences) // SILENCES_COMPARED, 1))
+    longer = np.array([np.sort(block)[int(0.9 * (len(block) - 1))] for block in blocks])
     # A handful of silences says little about how long one can be.
     factor = OUTAGE_FACTOR * (1 + 20 / len(silences))
-    limits = np.maximum(factor * np.maximum(longer, np.append(0, longer[:-1])), shortest)
-    block_of = np.searchsorted(starts[[block[0] for block in blocks]], active[:-1], "right") - 1
-    silent = np.diff(clock.rhythm_days(active)) > limits[block_of.clip(min=0)]
-    return replace(clock, outages=_between(active, silent), longest_silence=float(limits[-1]))
+    firsts = offsets_of(np.array(list(map(len, blocks))))[:-1]
+    return starts[firsts], factor * np.maximum(longer, np.append(0, longer[:-1]))
 
 
 def _weekly_speeds(starts: Ints, flat: Clock) -> Floats:
     """A daily shape, and then each day's departure from it in blocks of four hours."""
-    weeks, hours = np.divmod(starts // times.HOUR, HOURS_A_WEEK)
-    weeks, week_index = np.unique(weeks, return_inverse=True)
-    counts = np.bincount(week_index * HOURS_A_WEEK + hours, minlength=len(weeks) * HOURS_A_WEEK)
-    edges = (weeks[:, None] * HOURS_A_WEEK + np.arange(HOURS_A_WEEK + 1)) * times.HOUR
+    edges = distinct(starts // _WEEK)[:, None] * _WEEK + np.arange(HOURS_A_WEEK + 1) * times.HOUR
+    counts = np.diff(np.searchsorted(starts, edges))  # (weeks, hours)
     open_for = np.diff(flat.read(edges.clip(starts[0], starts[-1]))).clip(min=0)
 
     speeds = np.tile(_shape(counts.reshape(-1, 24), open_for.reshape(-1, 24)), 7)
-    by_block = (part.reshape(len(weeks), -1, 4).sum(axis=2) for part in (counts, open_for * speeds))
+    by_block = (part.reshape(len(edges), -1, 4).sum(axis=2) for part in (counts, open_for * speeds))
     speeds = (speeds * np.repeat(_shape(*by_block), 4)).clip(min=SLOWEST_SPEED)
     return speeds / speeds.mean()
 
