@@ -28,6 +28,7 @@ PARTS = {
     "budget": False,
     "leave_one_out": True,
     "real_service": True,
+    "devices": True,
     "experiments": True,
     "forecasts": True,
     "rotation": False,

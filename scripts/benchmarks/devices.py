@@ -1,0 +1,67 @@
+"""The same log trained on the CPU and, where there is one, on a GPU, and the lists of each."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from app.cli.local import SYSTEM2, environment, local_service
+from app.simulation.client import call
+from benchmarks.logs import event_rows, log_folders
+from benchmarks.table import header, row
+
+USERS_ASKED = 500
+
+
+def command(url: str, device: str, *arguments: object) -> str:
+    env = environment(url, device=device, log_level="error") | {"TQDM_DISABLE": "1"}
+    return subprocess.check_output([*SYSTEM2, *map(str, arguments)], env=env, text=True)
+
+
+def timed_refit(url: str, device: str, model: str) -> str:
+    started, before = time.monotonic(), os.times()
+    command(url, device, "refit", "--model", model)
+    seconds, after = time.monotonic() - started, os.times()
+    user = after.children_user - before.children_user
+    system = after.children_system - before.children_system
+    return f"{seconds:.0f} s ({user + system:.0f} s of CPU)"
+
+
+def measure(folder: Path, device: str, users: list[str]) -> tuple[list[str], list[set[str]]]:
+    """Gives the row's cells, and each user's default list."""
+    with tempfile.TemporaryDirectory() as scratch:
+        url = f"sqlite:///{scratch}/log.db"
+        for kind in ("items", "events"):
+            command(url, device, "import", kind, folder / f"{kind}.csv.gz")
+        seconds = [timed_refit(url, device, model) for model in ("returns", "next")]
+        evaluation = json.loads(command(url, device, "evaluate", "--json"))
+        with local_service(url, "--no-refit", device=device, log_level="error") as service:
+            transformer = call(service.client, "GET", "/status")["transformer"]
+            replies = [call(service.client, "GET", f"/recommend/{user}") for user in users]
+    gain = evaluation["returns"]["nats_per_visit_over"]["Poisson on the clock"]["value"]
+    hits = evaluation["lists"]["scores"]["balanced"]["hit_rate"]["value"]
+    cells = [*seconds, f"{gain:.4f}", f"{transformer['hits_at_10']:.3f}", f"{hits:.3f}"]
+    return cells, [{item["item_id"] for item in reply["items"]} for reply in replies]
+
+
+def run(options: Namespace) -> None:
+    devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+    header(
+        "log", "device", "`refit`", "`refit --model next`", "held-out returns, nats over Poisson",
+        "the transformer's hits@10", "the default list's hit rate", "overlap with the CPU's lists",
+    )  # fmt: skip
+    for folder in log_folders(options.data):
+        everyone = sorted({event["user_id"] for event in event_rows(folder)})
+        users = np.random.default_rng(options.seed).permutation(everyone)[:USERS_ASKED].tolist()
+        lists = {}
+        for device in devices:
+            cells, lists[device] = measure(folder, device, users)
+            pairs = zip(lists[device], lists["cpu"], strict=True)
+            overlap = np.mean([len(own & on_cpu) / len(on_cpu) for own, on_cpu in pairs])
+            row(folder.name, device, *cells, "" if device == "cpu" else f"{overlap:.3f}")
