@@ -43,12 +43,12 @@ def measure(folder: Path, database_url: str) -> list[str]:
         personal = sum(reply["source"] == "personal" for reply in replies)
         distinct = {tuple(item["item_id"] for item in reply["items"]) for reply in replies}
 
-        def model() -> object:
-            return call(client, "GET", f"/users/{asked[0]}")["model"]
+        def visits_fitted() -> int:
+            return call(client, "GET", f"/users/{asked[0]}")["model"]["visits"]
 
-        before = model()
+        before = visits_fitted()
         call(client, "POST", "/events", json={"user_id": asked[0], "item_id": events[0]["item_id"]})
-        update = seconds_until(lambda: model() != before)
+        update = seconds_until(lambda: visits_fitted() > before)
         seconds_until(lambda: bool(call(client, "GET", "/status")["transformer"]))
         time.sleep(5)
     peaks, at_once = zip(*readings, strict=True)
