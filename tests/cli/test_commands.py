@@ -13,6 +13,7 @@ import pytest
 
 from app.cli.local import SYSTEM2, environment, free_port, local_service
 from app.simulation.client import holds_real_data
+from app.simulation.magazine import BAIT, TOPIC_NAMES
 from tests.samples import DAY, event, shop
 
 ROOT = Path(__file__).parents[2]
@@ -91,13 +92,13 @@ def test_the_demo_shows_utility_ahead_and_takes_more_traffic():
                     break
             assert bait["clicks"] - 5 > bait["default"] > bait["utility"]
             overview = httpx.get(url, trust_env=False).text
-            for words in (
-                "are drifting away",
-                "in active days",
-                "People opened something",
-                "Fails",
-            ):
+            for words in ("are drifting away", "in active days", "People opened something"):
                 assert words in overview
+            # Which three of each kind lead depends on the moment at which the demo starts.
+            for verdict, is_bait in (("fleeting", True), ("lasting", False)):
+                [sentence] = re.findall(rf'class="badge {verdict}">.*?</p>', overview, re.DOTALL)
+                named = [topic for topic in TOPIC_NAMES if topic in sentence]
+                assert [topic in BAIT for topic in named] == [is_bait] * 3
             with httpx.Client(base_url=url, trust_env=False) as client:
                 assert client.get("/status").json()["pending_users"] == 0
                 assert not holds_real_data(client)
