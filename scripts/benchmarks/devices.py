@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import tempfile
-import time
 from argparse import Namespace
 from pathlib import Path
 
@@ -13,21 +12,17 @@ import torch
 
 from app.cli.local import SYSTEM2, environment, local_service
 from app.simulation.client import call
-from benchmarks.logs import event_rows, log_folders
+from benchmarks.logs import event_rows, import_log, log_folders
+from benchmarks.memory import run_measured
 from benchmarks.table import header, row
 
 USERS_ASKED = 500
 
 
-def command(url: str, device: str, *arguments: object) -> str:
-    env = environment(url, device=device, log_level="error") | {"TQDM_DISABLE": "1"}
-    return subprocess.check_output([*SYSTEM2, *map(str, arguments)], env=env, text=True)
-
-
 def timed_refit(url: str, device: str, model: str) -> str:
-    started, before = time.monotonic(), os.times()
-    command(url, device, "refit", "--model", model)
-    seconds, after = time.monotonic() - started, os.times()
+    before = os.times()
+    seconds, _ = run_measured(url, "refit", "--model", model, device=device)
+    after = os.times()
     user = after.children_user - before.children_user
     system = after.children_system - before.children_system
     return f"{seconds:.0f} s ({user + system:.0f} s of CPU)"
@@ -37,10 +32,10 @@ def measure(folder: Path, device: str, users: list[str]) -> tuple[list[str], lis
     """Gives the row's cells, and each user's default list."""
     with tempfile.TemporaryDirectory() as scratch:
         url = f"sqlite:///{scratch}/log.db"
-        for kind in ("items", "events"):
-            command(url, device, "import", kind, folder / f"{kind}.csv.gz")
+        import_log(url, folder)
         seconds = [timed_refit(url, device, model) for model in ("returns", "next")]
-        evaluation = json.loads(command(url, device, "evaluate", "--json"))
+        env = environment(url, device=device, log_level="error")
+        evaluation = json.loads(subprocess.check_output([*SYSTEM2, "evaluate", "--json"], env=env))
         with local_service(url, "--no-refit", device=device, log_level="error") as service:
             transformer = call(service.client, "GET", "/status")["transformer"]
             replies = [call(service.client, "GET", f"/recommend/{user}") for user in users]

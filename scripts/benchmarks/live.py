@@ -17,7 +17,7 @@ from app.cli.local import LocalService, local_service
 from app.simulation.client import call
 from app.store.database import Database
 from app.store.tables import items, users
-from benchmarks.logs import event_rows
+from benchmarks.logs import event_rows, import_log
 from benchmarks.memory import run_measured
 from benchmarks.postgres import throw_away_postgres
 from benchmarks.table import header, row
@@ -44,8 +44,7 @@ class Site:
 
 
 def load_log(url: str, folder: Path) -> None:
-    for kind in ("items", "events"):
-        run_measured(url, "import", kind, folder / f"{kind}.csv.gz")
+    import_log(url, folder)
     run_measured(url, "refit")
 
 

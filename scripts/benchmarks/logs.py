@@ -20,6 +20,7 @@ from app.store.items import upsert_items
 from app.store.migrate import open_database
 from app.store.snapshot import read_catalogue
 from app.store.users import upsert_users
+from benchmarks.memory import run_measured
 
 
 def log_folders(data: Path) -> list[Path]:
@@ -64,6 +65,11 @@ def item_rows(folder: Path) -> list[dict[str, Any]]:
         }
         for row in _rows(folder / "items.csv.gz")
     ]
+
+
+def import_log(url: str, folder: Path) -> None:
+    for kind in ("items", "events"):
+        run_measured(url, "import", kind, folder / f"{kind}.csv.gz")
 
 
 def load_log(folder: Path, events: list[dict[str, Any]] | None = None) -> Corpus:

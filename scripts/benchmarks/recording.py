@@ -12,7 +12,7 @@ import psutil
 
 from app.cli.local import local_service
 from app.serving.recorder import FLUSH_SECONDS
-from benchmarks.logs import event_rows
+from benchmarks.logs import event_rows, import_log
 from benchmarks.memory import run_measured
 from benchmarks.postgres import throw_away_postgres
 from benchmarks.table import header, row
@@ -46,8 +46,7 @@ def run(options: Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch, throw_away_postgres() as postgres:
         urls = {"SQLite": f"sqlite:///{scratch}/a.db", "PostgreSQL": postgres.new_database()}
         for name, url in urls.items():
-            for kind in ("items", "events"):
-                run_measured(url, "import", kind, folder / f"{kind}.csv.gz")
+            import_log(url, folder)
             run_measured(url, "refit")
             plain, recorded = cpu_ms_a_list(url, users, options.seed)
             row(name, f"{plain:.2f} ms", f"{recorded:.2f} ms", f"{1 - plain / recorded:.1%}")
